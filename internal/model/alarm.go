@@ -1,0 +1,63 @@
+package model
+
+import (
+	"encoding/json"
+
+	"github.com/google/uuid"
+)
+
+// Severity is one of ThingsBoard's alarm severities.
+type Severity string
+
+// Severities lists them from the highest down.
+var Severities = []Severity{"CRITICAL", "MAJOR", "MINOR", "WARNING", "INDETERMINATE"}
+
+// Alarm is one occurrence of an alarm type on one originator. Times are Unix
+// milliseconds, and zero when unset.
+type Alarm struct {
+	ID             uuid.UUID
+	CreatedTime    int64
+	TenantID       uuid.UUID
+	CustomerID     uuid.UUID
+	OriginatorType string
+	OriginatorID   uuid.UUID
+	Type           string
+	Severity       Severity
+	Acknowledged   bool
+	Cleared        bool
+	StartTs        int64
+	EndTs          int64
+	AckTs          int64
+	ClearTs        int64
+	Details        json.RawMessage `gorm:"serializer:json"`
+	Propagation    Propagation     `gorm:"serializer:json"`
+	// TraceID and ClearTraceID name the reports that raised and cleared it.
+	TraceID      string
+	ClearTraceID string
+	// Version rises with each change, so that a rule cannot overwrite a person's.
+	Version int64
+}
+
+// Propagation says under which other entities an alarm is listed.
+type Propagation struct {
+	Propagate              bool     `json:"propagate"`
+	PropagateToOwner       bool     `json:"propagateToOwner"`
+	PropagateToTenant      bool     `json:"propagateToTenant"`
+	PropagateRelationTypes []string `json:"propagateRelationTypes"`
+}
+
+// AlarmChange is a change of an alarm that an action can follow.
+type AlarmChange string
+
+// The changes that rules make.
+const (
+	AlarmRaised    AlarmChange = "RAISED"
+	AlarmEscalated AlarmChange = "ESCALATED"
+	AlarmCleared   AlarmChange = "CLEARED"
+)
+
+// AlarmEvent is a change, with the alarm as it left it.
+type AlarmEvent struct {
+	Change AlarmChange
+	Alarm  Alarm
+}

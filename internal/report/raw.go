@@ -1,0 +1,28 @@
+// Package report holds a report's types, from the bytes that arrived to the
+// batch that the stages work on. It does no I/O.
+package report
+
+import "github.com/google/uuid"
+
+// Raw is a report as it arrived: what the journal and the archive keep.
+type Raw struct {
+	Trace  TraceID
+	Tenant uuid.UUID
+	// Sender is the device whose credentials delivered the report.
+	Sender uuid.UUID
+	// Device is the device that the report was about on arrival, or uuid.Nil
+	// if no device had exactly that name.
+	Device uuid.UUID
+	// Code is the device code that the payload names, or else the sender's name.
+	Code    string
+	Topic   string
+	Payload string // any bytes
+	// Refusal says why ingress did not take the payload. It is empty for most reports.
+	Refusal string
+}
+
+// Size is about how many bytes the report takes in memory.
+func (r *Raw) Size() int {
+	const fixed = 128
+	return fixed + len(r.Code) + len(r.Topic) + len(r.Payload) + len(r.Refusal)
+}
