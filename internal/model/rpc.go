@@ -2,6 +2,7 @@ package model
 
 import (
 	"encoding/json"
+	"errors"
 
 	"github.com/google/uuid"
 )
@@ -17,3 +18,7 @@ type RPC struct {
 	Method    string
 	Params    json.RawMessage
 }
+
+// ErrNotListening means that no connection is subscribed to a device's calls.
+// Nothing was sent, so the call can safely be tried again.
+var ErrNotListening = errors.New("device is not listening for calls")
