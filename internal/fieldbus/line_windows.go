@@ -1,0 +1,12 @@
+package fieldbus
+
+import "go.bug.st/serial"
+
+// openLine needs one handle only: on Windows, closing a port cancels its writes.
+func openLine(path string, mode *serial.Mode) (*line, error) {
+	port, err := serial.Open(path, mode)
+	if err != nil {
+		return nil, err
+	}
+	return &line{Port: port, writer: port}, nil
+}
