@@ -1,0 +1,19 @@
+// Package telemetry is the one way to the series and the latest values, for
+// the stages and the API alike. Callers check permissions.
+package telemetry
+
+import (
+	"github.com/millrace/millrace/internal/latest"
+	"github.com/millrace/millrace/internal/series"
+)
+
+// Service reads and writes readings.
+type Service struct {
+	series series.Store
+	latest latest.Store
+}
+
+// New makes a Service on two stores, which stay the caller's to close.
+func New(s series.Store, l latest.Store) *Service {
+	return &Service{series: s, latest: l}
+}
