@@ -1,0 +1,77 @@
+// Package rest is the HTTP interface: ThingsBoard's REST API and Millrace's
+// own routes. It only translates; the services decide.
+package rest
+
+import (
+	"fmt"
+	"net/http"
+	"runtime/debug"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/gin-gonic/gin"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/model"
+)
+
+const maxBodyBytes = 16 << 20
+
+// Services are what the routes call.
+type Services struct {
+	Auth     *auth.Service
+	Entities *entity.Service
+}
+
+type server struct {
+	Services
+	engine *gin.Engine
+	api    huma.API
+}
+
+// Both libraries keep these settings for the whole process.
+func init() {
+	gin.SetMode(gin.ReleaseMode)
+	huma.NewError = func(int, string, ...error) huma.StatusError { return errorResponse{} } // only describes errors in OpenAPI
+	huma.NewErrorWithContext = fromHuma
+}
+
+// New makes the handler of every route.
+func New(services Services) http.Handler {
+	engine := newEngine()
+	s := &server{Services: services, engine: engine, api: newAPI(engine)}
+	s.documentRoutes()
+	return engine
+}
+
+func newEngine() *gin.Engine {
+	engine := gin.New()
+	_ = engine.SetTrustedProxies(nil) // an empty list cannot be malformed
+	engine.RedirectTrailingSlash = false
+	engine.HandleMethodNotAllowed = true
+	engine.Use(recoverPanic, func(c *gin.Context) {
+		c.Header("X-Content-Type-Options", "nosniff")
+		c.Request.Body = http.MaxBytesReader(c.Writer, c.Request.Body, maxBodyBytes)
+	})
+	engine.NoRoute(func(c *gin.Context) {
+		fail(c, model.NotFoundf("No such route; %s lists them", documentPath))
+	})
+	engine.NoMethod(func(c *gin.Context) {
+		fail(c, newError(http.StatusMethodNotAllowed, codeBadRequest, "This route takes only "+c.Writer.Header().Get("Allow")))
+	})
+	return engine
+}
+
+// recoverPanic stands in for gin's, which logs the path and so a device's token.
+func recoverPanic(c *gin.Context) {
+	defer func() {
+		switch cause := recover(); cause {
+		case nil:
+		case http.ErrAbortHandler:
+			panic(cause)
+		default:
+			fail(c, fmt.Errorf("panic: %v\n%s", cause, debug.Stack()))
+		}
+	}()
+	c.Next()
+}

@@ -1,0 +1,141 @@
+package db
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"unicode"
+	"unicode/utf8"
+
+	"gorm.io/gorm"
+
+	"github.com/millrace/millrace/internal/model"
+)
+
+const maxSearchLength = 255
+
+// PageLink asks for one page of a list, in ThingsBoard's terms.
+type PageLink struct {
+	PageSize     int
+	Page         int // from 0
+	TextSearch   string
+	SortProperty string
+	SortOrder    string // ASC or DESC, in any letter case; ASC if empty
+}
+
+// Page is one page of a list, with exact totals.
+type Page[T any] struct {
+	Data          []T   `json:"data"`
+	TotalPages    int64 `json:"totalPages"`
+	TotalElements int64 `json:"totalElements"`
+	HasNext       bool  `json:"hasNext"`
+}
+
+// Listing says how a table is sorted and searched. Its values are SQL
+// expressions, so they never come from a user.
+type Listing struct {
+	// Sort gives the column of each sortProperty.
+	Sort map[string]string
+	// Search lists the columns that textSearch looks in.
+	Search []string
+}
+
+// Paginate reads one page of query, which holds the caller's conditions. Rows
+// are in the order of their id column, which also breaks ties.
+func Paginate[T any](query *gorm.DB, link PageLink, listing Listing) (Page[T], error) {
+	page := Page[T]{Data: []T{}}
+	if err := link.check(); err != nil {
+		return page, err
+	}
+	order, err := listing.order(link)
+	if err != nil {
+		return page, err
+	}
+	query = listing.search(query.Model(new(T)), link.TextSearch).Session(&gorm.Session{})
+	if err := query.Count(&page.TotalElements).Error; err != nil {
+		return page, fmt.Errorf("count rows: %w", err)
+	}
+	if page.TotalElements > 0 {
+		page.TotalPages = (page.TotalElements-1)/int64(link.PageSize) + 1
+	}
+	if int64(link.Page) >= page.TotalPages { // which also keeps the offset from overflowing
+		return page, nil
+	}
+	page.HasNext = int64(link.Page)+1 < page.TotalPages
+	limit := int(min(int64(link.PageSize), page.TotalElements)) // GORM allocates as many
+	if err := query.Order(order).Offset(link.Page * link.PageSize).Limit(limit).Find(&page.Data).Error; err != nil {
+		return page, fmt.Errorf("read page %d: %w", link.Page, err)
+	}
+	return page, nil
+}
+
+// MapPage converts the items of a page.
+func MapPage[T, U any](page Page[T], convert func(T) U) Page[U] {
+	data := make([]U, len(page.Data))
+	for i, item := range page.Data {
+		data[i] = convert(item)
+	}
+	return Page[U]{Data: data, TotalPages: page.TotalPages, TotalElements: page.TotalElements, HasNext: page.HasNext}
+}
+
+// Storable tells whether every dialect can hold text: it is UTF-8 without NUL.
+func Storable(text string) bool { return utf8.ValidString(text) && !strings.ContainsRune(text, 0) }
+
+func (link PageLink) check() error {
+	switch {
+	case link.PageSize < 1:
+		return model.Invalidf("pageSize is required and must be 1 or more")
+	case link.Page < 0:
+		return model.Invalidf("page must be 0 or more")
+	case !Storable(link.TextSearch) || utf8.RuneCountInString(link.TextSearch) > maxSearchLength:
+		return model.Invalidf("textSearch must be UTF-8 text of at most %d characters, without NUL", maxSearchLength)
+	}
+	return nil
+}
+
+func (l Listing) order(link PageLink) (string, error) {
+	if link.SortProperty == "" {
+		return "id", nil
+	}
+	direction := strings.ToUpper(link.SortOrder)
+	if direction != "" && direction != "ASC" && direction != "DESC" {
+		return "", model.Invalidf("sortOrder %q is not ASC or DESC", link.SortOrder)
+	}
+	column, ok := l.Sort[link.SortProperty]
+	if !ok {
+		return "", model.Invalidf("sortProperty %q is not one of %s", link.SortProperty, strings.Join(slices.Sorted(maps.Keys(l.Sort)), ", "))
+	}
+	return column + " " + direction + ", id " + direction, nil
+}
+
+var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
+
+// search keeps the rows that have text, in any letter case, in a searched column.
+func (l Listing) search(query *gorm.DB, text string) *gorm.DB {
+	text = strings.ToLower(text)
+	if text == "" || len(l.Search) == 0 {
+		return query
+	}
+	var conditions []string
+	var args []any
+	for _, column := range l.Search {
+		lowered, letters := lowerCase(column, text)
+		conditions = append(conditions, lowered+` LIKE ? ESCAPE '\'`)
+		args = append(append(args, letters...), "%"+likeEscaper.Replace(text)+"%")
+	}
+	return query.Where("("+strings.Join(conditions, " OR ")+")", args...)
+}
+
+// lowerCase gives SQL for a column in lower case. SQLite's LOWER knows only
+// ASCII, so the other letters of the text sought are replaced one by one.
+func lowerCase(column, sought string) (expression string, args []any) {
+	expression = "LOWER(" + column + ")"
+	for i, letter := range sought {
+		if upper := unicode.ToUpper(letter); letter > unicode.MaxASCII && upper != letter && !strings.ContainsRune(sought[:i], letter) {
+			expression = "REPLACE(" + expression + ", ?, ?)"
+			args = append(args, string(upper), string(letter))
+		}
+	}
+	return expression, args
+}
