@@ -1,0 +1,112 @@
+package mqtt
+
+import (
+	"encoding/binary"
+
+	"github.com/mochi-mqtt/server/v2/packets"
+)
+
+const (
+	// An idle connection holds the smallest buffer, and a busy one grows to
+	// what it needs. Only a single packet can ask for more than maxReadAhead.
+	minReadAhead = 512
+	maxReadAhead = 32 << 10
+	// shrinkAfter is how many times in a row a buffer must be mostly unused before it is given up.
+	shrinkAfter = 4
+
+	maxVarintBytes = 4
+)
+
+// input buffers a socket. The slices it returns are valid until its next call.
+type input struct {
+	read       func([]byte) (int, error)
+	buffer     []byte
+	start, end int
+	underused  int
+}
+
+func (in *input) buffered() []byte { return in.buffer[in.start:in.end] }
+
+// peek returns the next n bytes and leaves them unread.
+func (in *input) peek(n int) ([]byte, error) {
+	for in.end-in.start < n {
+		if err := in.fill(n); err != nil {
+			return nil, err
+		}
+	}
+	return in.buffer[in.start : in.start+n], nil
+}
+
+// take reads the next n bytes.
+func (in *input) take(n int) ([]byte, error) {
+	data, err := in.peek(n)
+	in.start += len(data)
+	return data, err
+}
+
+// skip drops the next n bytes without holding them.
+func (in *input) skip(n int) error {
+	for n > in.end-in.start {
+		n -= in.end - in.start
+		in.start = in.end
+		if err := in.fill(1); err != nil {
+			return err
+		}
+	}
+	in.start += n
+	return nil
+}
+
+// peekVarint decodes the variable byte integer at an offset, and gives the offset of its end.
+func (in *input) peekVarint(offset int) (value, end int, err error) {
+	for end = offset + 1; end <= offset+maxVarintBytes; end++ {
+		data, err := in.peek(end)
+		if err != nil {
+			return 0, 0, err
+		}
+		if number, n := binary.Uvarint(data[offset:]); n > 0 {
+			return int(number), end, nil
+		}
+	}
+	return 0, 0, packets.ErrMalformedVariableByteInteger
+}
+
+// fill reads once, on the way to holding wanted bytes.
+func (in *input) fill(wanted int) error {
+	unread := in.buffered()
+	if size := in.nextSize(wanted); size != len(in.buffer) {
+		in.buffer = make([]byte, size)
+	} else if in.start == 0 {
+		return in.readMore()
+	}
+	in.start, in.end = 0, copy(in.buffer, unread)
+	return in.readMore()
+}
+
+func (in *input) readMore() error {
+	n, err := in.read(in.buffer[in.end:])
+	if in.end += n; n > 0 {
+		return nil // an error that came with data comes again
+	}
+	return err
+}
+
+// nextSize follows the bytes that really arrive, so a header alone cannot claim memory.
+func (in *input) nextSize(wanted int) int {
+	size, limit := len(in.buffer), max(wanted, maxReadAhead)
+	switch {
+	case size > limit:
+		return limit
+	case in.end == size:
+		in.underused = 0
+		return min(max(2*size, minReadAhead), limit)
+	case max(in.end, wanted) > size/8:
+		in.underused = 0
+	case in.underused < shrinkAfter:
+		in.underused++
+	default:
+		in.underused = 0
+		return max(size/8, minReadAhead)
+	}
+	return size
+}

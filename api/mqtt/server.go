@@ -1,0 +1,195 @@
+// Package mqtt is the MQTT listener for devices. It is not a broker: reports
+// go to the journal, calls go to one device, and nothing passes between clients.
+//
+// mochi runs each connection's protocol: CONNECT, subscriptions, pings and the
+// rest. It reads and writes through a connection, which takes PUBLISH packets
+// out of the stream on the way, because mochi would buffer each whole, however
+// large, and allocate a kilobyte for it.
+package mqtt
+
+import (
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"sync"
+	"time"
+
+	mochi "github.com/mochi-mqtt/server/v2"
+	"github.com/mochi-mqtt/server/v2/packets"
+
+	"github.com/millrace/millrace/internal/device"
+	"github.com/millrace/millrace/internal/ingress"
+	"github.com/millrace/millrace/internal/model"
+)
+
+const (
+	// maxControlBytes bounds every packet but a PUBLISH, so also all that a stranger can make us hold.
+	maxControlBytes = 8 << 10
+	// maxAnonymous bounds the sockets that have not logged in. More wait in the kernel's queue.
+	maxAnonymous = 4096
+
+	minAcceptPause = 5 * time.Millisecond
+	maxAcceptPause = time.Second
+)
+
+// Devices finds the owner of an access token, or nil.
+type Devices interface {
+	DeviceByToken(token string) *model.Device
+}
+
+// Config holds what a Server needs. No field is optional.
+type Config struct {
+	Devices     Devices
+	Intake      *ingress.Ingress
+	Connections *device.Connections
+	// MaxReportBytes is the largest payload that is kept.
+	MaxReportBytes int
+}
+
+// Server speaks MQTT 3.1, 3.1.1 and 5 on any number of listeners.
+type Server struct {
+	config   Config
+	protocol *mochi.Server
+	sessions sessions
+	acks     acknowledger
+
+	sockets, anonymous slots
+	closed             chan struct{}
+	serving            sync.WaitGroup
+
+	mu        sync.Mutex
+	listeners []net.Listener
+	live      map[*connection]struct{}
+}
+
+// New makes a server that is ready to Serve.
+func New(config Config) *Server {
+	s := &Server{
+		config:    config,
+		sockets:   make(slots, maxSockets()),
+		anonymous: make(slots, maxAnonymous),
+		closed:    make(chan struct{}),
+		live:      map[*connection]struct{}{},
+	}
+	s.protocol = newProtocol()
+	return s
+}
+
+// newProtocol sets mochi up. It is never started or closed: that would only
+// run its listeners, $SYS topics and expiry scans, which have no use here.
+func newProtocol() *mochi.Server {
+	capabilities := mochi.NewDefaultServerCapabilities()
+	capabilities.MaximumPacketSize = maxControlBytes
+	capabilities.MaximumClientWritesPending = 0
+	capabilities.ReceiveMaximum = maxUnacked
+	capabilities.TopicAliasMaximum = 0
+	protocol := mochi.New(&mochi.Options{
+		Capabilities:            capabilities,
+		ClientNetReadBufferSize: 16,                            // the connection has the real buffer
+		Logger:                  slog.New(slog.DiscardHandler), // it logs whole packets, tokens included
+	})
+	_ = protocol.AddHook(&hook{}, nil) // only a hook's Init can fail, and ours has none
+	return protocol
+}
+
+// Serve takes connections until Close, and then returns nil. It closes the listener.
+func (s *Server) Serve(listener net.Listener) error {
+	defer func() { _ = listener.Close() }()
+	if !s.whileOpen(func() { s.listeners = append(s.listeners, listener) }) {
+		return nil
+	}
+	for {
+		socket, err := s.accept(listener)
+		if err != nil {
+			if s.isClosed() {
+				return nil
+			}
+			return fmt.Errorf("accept MQTT connections on %s: %w", listener.Addr(), err)
+		}
+		if !s.sockets.take(s.closed) || !s.anonymous.take(s.closed) || !s.start(socket) {
+			_ = socket.Close()
+			return nil
+		}
+	}
+}
+
+// accept outlasts every failure, such as a lack of file descriptors, but a closed listener.
+func (s *Server) accept(listener net.Listener) (net.Conn, error) {
+	for pause := minAcceptPause; ; pause = min(2*pause, maxAcceptPause) {
+		socket, err := listener.Accept()
+		if err == nil || errors.Is(err, net.ErrClosed) || s.isClosed() {
+			return socket, err
+		}
+		slog.Warn("cannot accept an MQTT connection", "error", err, "retryIn", pause)
+		select {
+		case <-time.After(pause):
+		case <-s.closed:
+		}
+	}
+}
+
+func (s *Server) start(socket net.Conn) bool {
+	c := newConnection(s, socket)
+	return s.whileOpen(func() {
+		s.live[c] = struct{}{}
+		s.serving.Go(func() {
+			c.serve()
+			s.sockets.release()
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			delete(s.live, c)
+		})
+	})
+}
+
+// Close stops accepting and reading, sends the acknowledgements of what was
+// journaled, and returns when every socket is closed. Close the journal afterwards.
+func (s *Server) Close() {
+	s.whileOpen(func() {
+		close(s.closed)
+		for _, listener := range s.listeners {
+			_ = listener.Close()
+		}
+		for c := range s.live {
+			c.stop(packets.ErrServerShuttingDown)
+		}
+	})
+	s.serving.Wait()
+}
+
+// whileOpen runs change under the lock, unless the server is closed.
+func (s *Server) whileOpen(change func()) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.isClosed() {
+		return false
+	}
+	change()
+	return true
+}
+
+func (s *Server) isClosed() bool { return hasEnded(s.closed) }
+
+func hasEnded(done <-chan struct{}) bool {
+	select {
+	case <-done:
+		return true
+	default:
+		return false
+	}
+}
+
+// slots is a counting semaphore.
+type slots chan struct{}
+
+func (s slots) take(giveUp <-chan struct{}) bool {
+	select {
+	case s <- struct{}{}:
+		return true
+	case <-giveUp:
+		return false
+	}
+}
+
+func (s slots) release() { <-s }
