@@ -1,0 +1,43 @@
+package bench
+
+import (
+	"math"
+	"math/bits"
+	"sync/atomic"
+	"time"
+)
+
+// precisionBits splits each doubling into 128 buckets, for an error under 1%.
+const precisionBits = 7
+
+// histogram counts durations from many goroutines, in fixed memory.
+type histogram struct {
+	buckets [(64 - precisionBits) << precisionBits]atomic.Int64
+}
+
+func (h *histogram) record(d time.Duration) {
+	nanos := uint64(max(d, 0))
+	shift := max(bits.Len64(nanos)-precisionBits-1, 0)
+	h.buckets[shift<<precisionBits+int(nanos>>shift)].Add(1)
+}
+
+// upperBound is the longest duration that record puts in the bucket.
+func upperBound(bucket int) time.Duration {
+	shift := max(bucket>>precisionBits-1, 0)
+	return time.Duration(bucket-shift<<precisionBits+1)<<shift - 1
+}
+
+func (h *histogram) summary() Latency {
+	var samples int64
+	for i := range h.buckets {
+		samples += h.buckets[i].Load()
+	}
+	quantileMs := func(q float64) float64 {
+		remaining, bucket := int64(math.Ceil(q*float64(samples))), 0
+		for ; remaining > h.buckets[bucket].Load(); bucket++ {
+			remaining -= h.buckets[bucket].Load()
+		}
+		return float64(upperBound(bucket).Microseconds()) / 1e3
+	}
+	return Latency{Samples: samples, P50Ms: quantileMs(0.5), P99Ms: quantileMs(0.99), MaxMs: quantileMs(1)}
+}
