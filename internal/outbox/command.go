@@ -29,8 +29,7 @@ const (
 	Unknown State = "UNKNOWN"
 )
 
-// States lists every state.
-var States = []State{Queued, Sending, Sent, Skipped, Expired, Failed, Unknown}
+var states = []State{Queued, Sending, Sent, Skipped, Expired, Failed, Unknown}
 
 // Command is one message to the outside. Times are Unix milliseconds.
 type Command struct {

@@ -4,11 +4,13 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
 	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/model"
 )
 
 const (
@@ -22,6 +24,8 @@ const (
 	updateProgress = "UPDATE command SET state = ?, attempts = ?, error = ?, finished_time = ? WHERE id = ?"
 )
 
+var listing = db.Listing{Sort: map[string]string{"createdTime": "created_time"}, Search: []string{"name", "target"}}
+
 // ByTrace lists the commands that one report caused, in the order they were made.
 func (o *Outbox) ByTrace(ctx context.Context, traceID string) ([]Command, error) {
 	var commands []Command
@@ -29,6 +33,22 @@ func (o *Outbox) ByTrace(ctx context.Context, traceID string) ([]Command, error)
 		return nil, fmt.Errorf("read commands of trace %s: %w", traceID, err)
 	}
 	return commands, nil
+}
+
+// Filter picks a tenant's commands. Its other fields apply unless they are zero.
+type Filter struct {
+	TenantID uuid.UUID
+	DeviceID uuid.UUID
+	State    State
+}
+
+// List reads a page of commands, by default in the order they were made.
+func (o *Outbox) List(ctx context.Context, filter Filter, link db.PageLink) (db.Page[Command], error) {
+	if filter.State != "" && !slices.Contains(states, filter.State) {
+		return db.Page[Command]{}, model.Invalidf("state %.64q is not one of %s", filter.State, states)
+	}
+	query := o.database.Read(ctx).Where("tenant_id = ?", filter.TenantID).Where(&Command{DeviceID: filter.DeviceID, State: filter.State})
+	return db.Paginate[Command](query, link, listing)
 }
 
 func insert(tx *db.Tx, command *Command) (err error) {
