@@ -36,7 +36,7 @@ type Tx struct {
 // Bulk is the way around GORM for tables that take a row for every report.
 type Bulk interface {
 	// InsertRows inserts len(values)/len(columns) rows, given one after the
-	// other. A value is nil, an int64, a string or a []byte.
+	// other. A value is nil, a bool, an int64, a string or a []byte.
 	InsertRows(table string, columns []string, values []any) error
 	// Run executes a statement that is used often, with ? for each argument,
 	// and returns the number of rows it changed.

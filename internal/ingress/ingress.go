@@ -132,29 +132,20 @@ func (s *Sender) split(sender *model.Device, topic, message string) []payload.Pa
 }
 
 // address files a report under the device that code names. What names none,
-// or comes from a device that may only speak for itself, takes the sender's lane.
+// or one that the sender may not report for, takes the sender's lane.
 func (in *Ingress) address(sender *model.Device, code string) report.Raw {
-	raw := report.Raw{Tenant: sender.TenantID, Sender: sender.ID, Device: sender.ID, Code: sender.Name}
+	raw := report.Raw{Tenant: sender.TenantID, Sender: sender.ID, Gateway: sender.Gateway, Device: sender.ID, Code: sender.Name}
 	laneKey := sender.LaneKey
 	if code != sender.Name && strings.TrimSpace(code) != "" {
-		raw.Code = code[:min(len(code), maxCodeBytes)]
-		if sender.Gateway {
-			raw.Device, laneKey = in.locate(sender.TenantID, code)
+		raw.Code, raw.Device = code[:min(len(code), maxCodeBytes)], uuid.Nil
+		named, _ := in.directory.DeviceByCode(sender.TenantID, code) // n3 reports an ambiguous code
+		switch {
+		case named != nil && (sender.Gateway || named.ID == sender.ID):
+			raw.Device, laneKey = named.ID, named.LaneKey
+		case sender.Gateway:
+			laneKey = model.LaneKey(sender.TenantID, code)
 		}
 	}
 	raw.Trace.Lane = uint16(laneKey % uint32(in.journal.Lanes()))
 	return raw
-}
-
-// locate gives a device only for an exact name: looser matches are for n3 to make.
-func (in *Ingress) locate(tenant uuid.UUID, code string) (exact uuid.UUID, laneKey uint32) {
-	device, _ := in.directory.DeviceByCode(tenant, code) // n3 reports an ambiguous code
-	switch {
-	case device == nil:
-		return uuid.Nil, model.LaneKey(tenant, code)
-	case device.Name == code:
-		return device.ID, device.LaneKey
-	default:
-		return uuid.Nil, device.LaneKey
-	}
 }

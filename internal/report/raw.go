@@ -1,5 +1,5 @@
-// Package report holds a report's types, from the bytes that arrived to the
-// batch that the stages work on. It does no I/O.
+// Package report holds a report's types, from the bytes that arrived to what
+// each stage made of them. It does no I/O.
 package report
 
 import "github.com/google/uuid"
@@ -10,8 +10,10 @@ type Raw struct {
 	Tenant uuid.UUID
 	// Sender is the device whose credentials delivered the report.
 	Sender uuid.UUID
+	// Gateway tells whether the sender could then report for other devices.
+	Gateway bool
 	// Device is the device that the report was about on arrival, or uuid.Nil
-	// if no device had exactly that name.
+	// if its code named none that the sender could report for.
 	Device uuid.UUID
 	// Code is the device code that the payload names, or else the sender's name.
 	Code    string

@@ -27,6 +27,7 @@ const (
 	aboutSender
 	aboutOther
 	refused
+	fromGateway
 )
 
 var lanesKey = []byte{'n'}
@@ -78,6 +79,9 @@ func (w *recordWriter) add(position int64, raw *report.Raw) {
 	if raw.Refusal != "" {
 		flags, data = flags|refused, wire.AppendString(data, raw.Refusal)
 	}
+	if raw.Gateway {
+		flags |= fromGateway
+	}
 	data[flagsAt] = flags
 	*w = recordWriter{data: data, arrived: raw.Trace.Arrived, tenant: raw.Tenant, topic: raw.Topic}
 }
@@ -106,7 +110,7 @@ func readReport(in *wire.Reader, raw *report.Raw) {
 	flags := in.Byte()
 	raw.Trace.Arrived += int64(in.Uvarint())
 	raw.Sender, raw.Code, raw.Payload = in.UUID(), in.Text(), in.Text()
-	raw.Device, raw.Refusal = uuid.Nil, ""
+	raw.Device, raw.Refusal, raw.Gateway = uuid.Nil, "", flags&fromGateway != 0
 	if flags&newTenant != 0 {
 		raw.Tenant = in.UUID()
 	}

@@ -1,0 +1,55 @@
+// Package tracelog records each report's way through the workflow, finds it
+// again, and lets old traces go.
+package tracelog
+
+import (
+	"context"
+	"fmt"
+	"strings"
+	"sync/atomic"
+	"time"
+	"unicode/utf8"
+
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/runtime"
+)
+
+// Log is the stored traces.
+type Log struct {
+	db       db.DB
+	versions []runtime.Version
+	lastRun  atomic.Int64
+	// lastRunAtOpen parts the runs that usage has to count from those it has seen added.
+	lastRunAtOpen int64
+	usage         usage
+}
+
+// Open takes every version of the workflow; new traces are of the last.
+func Open(ctx context.Context, database db.DB, versions []runtime.Version) (*Log, error) {
+	l := &Log{db: database, versions: versions}
+	if err := database.Read(ctx).Raw("SELECT COALESCE(MAX(id), 0) FROM wf_run").Scan(&l.lastRunAtOpen).Error; err != nil {
+		return nil, fmt.Errorf("open the trace log: %w", err)
+	}
+	l.lastRun.Store(l.lastRunAtOpen)
+	return l, nil
+}
+
+func (l *Log) version() runtime.Version { return l.versions[len(l.versions)-1] }
+
+// idFloor is text that sorts before the id of every report that arrived at or after a time.
+func idFloor(arrived int64) string { return fmt.Sprintf("%016x", max(arrived, 0)) }
+
+func toMillis(nanos int64) int64 { return nanos / int64(time.Millisecond) }
+
+func toNanos(millis int64) int64 { return millis * int64(time.Millisecond) }
+
+const maxTextBytes = 1024
+
+// storable makes a device's text fit for a SQL column.
+func storable(text string) string {
+	if len(text) <= maxTextBytes && utf8.ValidString(text) && strings.IndexByte(text, 0) < 0 {
+		return text
+	}
+	const replacement = string(utf8.RuneError)
+	return strings.ReplaceAll(strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], replacement), "\x00", replacement)
+}
