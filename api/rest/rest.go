@@ -10,9 +10,11 @@ import (
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/gin-gonic/gin"
 
+	"github.com/millrace/millrace/internal/action"
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/outbox"
 )
 
 const maxBodyBytes = 16 << 20
@@ -21,6 +23,8 @@ const maxBodyBytes = 16 << 20
 type Services struct {
 	Auth     *auth.Service
 	Entities *entity.Service
+	Actions  *action.Service
+	Outbox   *outbox.Outbox
 }
 
 type server struct {
@@ -40,6 +44,7 @@ func init() {
 func New(services Services) http.Handler {
 	engine := newEngine()
 	s := &server{Services: services, engine: engine, api: newAPI(engine)}
+	s.actionRoutes()
 	s.documentRoutes()
 	return engine
 }
