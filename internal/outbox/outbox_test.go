@@ -15,6 +15,7 @@ import (
 var errUnplugged = fmt.Errorf("%w: unplugged", outbox.ErrNotSent)
 
 func TestRetriesKeepOrderAndIDs(t *testing.T) {
+	t.Parallel()
 	p := newPlant(t)
 	var first outbox.Command
 	p.answerWith(func(_ context.Context, c *outbox.Command) error {
@@ -37,6 +38,7 @@ func TestRetriesKeepOrderAndIDs(t *testing.T) {
 }
 
 func TestRollbackSendsNothingAndUsesNoRequestID(t *testing.T) {
+	t.Parallel()
 	p := newPlant(t)
 	commands, errConflict := []outbox.Command{command(kiln, "on")}, errors.New("cursor moved")
 	if err := p.Write(t.Context(), func(tx *db.Tx) error { return errors.Join(p.Add(tx, commands), errConflict) }); err == nil {
@@ -50,6 +52,7 @@ func TestRollbackSendsNothingAndUsesNoRequestID(t *testing.T) {
 }
 
 func TestHungTargetEndsAtItsDeadlineAndDelaysNoOther(t *testing.T) {
+	t.Parallel()
 	p := newPlant(t)
 	otherArrived := make(chan struct{})
 	p.answerWith(func(ctx context.Context, c *outbox.Command) error {
@@ -72,6 +75,7 @@ func TestHungTargetEndsAtItsDeadlineAndDelaysNoOther(t *testing.T) {
 }
 
 func TestAbsentDeviceAcrossARestart(t *testing.T) {
+	t.Parallel()
 	p := newPlant(t)
 	p.failWith(model.ErrNotListening)
 	lasting, brief := command(kiln, "lasting", unsafe), command(kiln, "brief", living(100*time.Millisecond))
@@ -99,6 +103,7 @@ func TestAbsentDeviceAcrossARestart(t *testing.T) {
 }
 
 func TestCrashRepeatsOnlyTheLastSafeCommand(t *testing.T) {
+	t.Parallel()
 	p := newPlant(t)
 	on, off := command(kiln, "on"), command(kiln, "off")
 	dose, rinse := command(kiln, "dose", unsafe, to("pump")), command(kiln, "rinse", unsafe, to("pump"))
@@ -116,7 +121,9 @@ func TestCrashRepeatsOnlyTheLastSafeCommand(t *testing.T) {
 	p.arrived = nil
 	p.sqlDown.Store(false)
 	p.start()
-	p.await(dose, outbox.Unknown)
+	if stored := p.await(dose, outbox.Unknown); string(stored.Body) != `"dose"` || stored.DeviceID != kiln {
+		t.Errorf("stored %+v; want it as it was added", stored)
+	}
 	p.await(off, outbox.Sent)
 	p.await(rinse, outbox.Sent)
 	if calls := p.calls.Load() - 2; calls != 3 {
@@ -125,6 +132,7 @@ func TestCrashRepeatsOnlyTheLastSafeCommand(t *testing.T) {
 }
 
 func TestOutcomeIsRecordedOnceTheDatabaseIsBack(t *testing.T) {
+	t.Parallel()
 	p := newPlant(t)
 	p.sqlDown.Store(true)
 	on, off := command(kiln, "on"), command(kiln, "off")
@@ -166,6 +174,7 @@ func TestSenderErrorsOfAnUnsafeCommand(t *testing.T) {
 }
 
 func TestCommandsThatAreNeverSent(t *testing.T) {
+	t.Parallel()
 	p := newPlant(t)
 	stale := command(kiln, "stale", living(-time.Hour))
 	broken := command(kiln, "broken", func(c *outbox.Command) { c.Fail(errors.New("no reading")) })
@@ -178,6 +187,7 @@ func TestCommandsThatAreNeverSent(t *testing.T) {
 }
 
 func TestHeldCommandsWaitUntilTheyExpire(t *testing.T) {
+	t.Parallel()
 	p := newPlant(t)
 	p.held.Store(true)
 	lasting, brief := command(kiln, "lasting"), command(kiln, "brief", living(50*time.Millisecond))
@@ -207,6 +217,7 @@ func TestPaceSpacesCommandsAndDropsNone(t *testing.T) {
 }
 
 func TestPacedDeviceHoldsUpNoOther(t *testing.T) {
+	t.Parallel()
 	p := newPlant(t)
 	slow := paced(time.Hour)
 	on, repeat := command(kiln, "on", slow), command(kiln, "on", slow)
@@ -220,6 +231,7 @@ func TestPacedDeviceHoldsUpNoOther(t *testing.T) {
 }
 
 func TestOnlyAPacedCommandRightAfterItsTwinIsARepeat(t *testing.T) {
+	t.Parallel()
 	p := newPlant(t)
 	slow := paced(time.Hour)
 	unpaced := []outbox.Command{command(belt, "pulse"), command(belt, "pulse")}
