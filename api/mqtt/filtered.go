@@ -23,7 +23,7 @@ func (f filtered) Read(p []byte) (int, error) {
 			return 0, err
 		}
 	}
-	data, err := c.in.take(min(len(p), c.passing))
+	data, err := c.in.take(min(len(p), c.passing, max(len(c.in.buffered()), 1)))
 	c.passing -= len(data)
 	return copy(p, data), err
 }

@@ -65,15 +65,14 @@ type Server struct {
 
 // New makes a server that is ready to Serve.
 func New(config Config) *Server {
-	s := &Server{
+	return &Server{
 		config:    config,
+		protocol:  newProtocol(),
 		sockets:   make(slots, maxSockets()),
 		anonymous: make(slots, maxAnonymous),
 		closed:    make(chan struct{}),
 		live:      map[*connection]struct{}{},
 	}
-	s.protocol = newProtocol()
-	return s
 }
 
 // newProtocol sets mochi up. It is never started or closed: that would only

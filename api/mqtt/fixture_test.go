@@ -1,0 +1,239 @@
+package mqtt
+
+import (
+	"net"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/millrace/millrace/internal/device"
+	"github.com/millrace/millrace/internal/ingress"
+	"github.com/millrace/millrace/internal/journal"
+	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/report"
+)
+
+const (
+	telemetry      = "v1/devices/me/telemetry"
+	maxReportBytes = 100_000
+	patience       = 20 * time.Second
+)
+
+// Each device's token is its name.
+var (
+	pump    = &model.Device{ID: uuid.New(), Name: "pump"}
+	fan     = &model.Device{ID: uuid.New(), Name: "fan"}
+	gateway = &model.Device{ID: uuid.New(), Name: "gateway", Gateway: true}
+)
+
+type directory struct{}
+
+func findDevice(matches func(*model.Device) bool) *model.Device {
+	devices := [...]*model.Device{pump, fan, gateway}
+	if i := slices.IndexFunc(devices[:], matches); i >= 0 {
+		return devices[i]
+	}
+	return nil
+}
+
+func (directory) DeviceByToken(token string) *model.Device {
+	return findDevice(func(d *model.Device) bool { return d.Name == token })
+}
+
+func (directory) Device(id uuid.UUID) *model.Device {
+	return findDevice(func(d *model.Device) bool { return d.ID == id })
+}
+
+func (directory) DeviceByCode(uuid.UUID, string) (*model.Device, error) { return nil, nil }
+func (directory) ProfileByTopic(uuid.UUID, string) *model.Profile       { return nil }
+
+// slowJournal commits at once, unless a test holds the commit back.
+type slowJournal struct {
+	mu      sync.Mutex
+	raws    []report.Raw
+	held    *journal.Commit
+	refusal error
+	// gate, if set before the first report, must be closed for Append to go on.
+	gate chan struct{}
+}
+
+func (*slowJournal) Lanes() int { return 1 }
+
+func (j *slowJournal) Append(raw *report.Raw) (*journal.Commit, error) {
+	j.mu.Lock()
+	gate := j.gate
+	j.mu.Unlock()
+	if gate != nil {
+		<-gate
+	}
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	if j.refusal != nil {
+		return nil, j.refusal
+	}
+	j.raws = append(j.raws, *raw)
+	if j.held != nil {
+		return j.held, nil
+	}
+	commit := journal.NewCommit()
+	commit.Finish(nil)
+	return commit, nil
+}
+
+func (j *slowJournal) set(change func()) {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	change()
+}
+
+// hold puts the reports from now on in a commit that the test must finish.
+func (j *slowJournal) hold() *journal.Commit {
+	commit := journal.NewCommit()
+	j.set(func() { j.held = commit })
+	return commit
+}
+
+// block keeps Append waiting until the returned function is called.
+func (j *slowJournal) block() (open func()) {
+	gate := make(chan struct{})
+	j.set(func() { j.gate = gate })
+	return func() { close(gate) }
+}
+
+func (j *slowJournal) reports() []report.Raw {
+	j.mu.Lock()
+	defer j.mu.Unlock()
+	return slices.Clone(j.raws)
+}
+
+func (j *slowJournal) payloads() string {
+	var all []string
+	for _, raw := range j.reports() {
+		all = append(all, raw.Payload)
+	}
+	return strings.Join(all, " ")
+}
+
+type fixture struct {
+	t       testing.TB
+	server  *Server
+	journal *slowJournal
+	address string
+	dial    func() (net.Conn, error)
+	// acceptErrors, over pipes, makes one Accept fail.
+	acceptErrors chan<- error
+}
+
+func newServer(appender ingress.Appender, pacer *ingress.Pacer) *Server {
+	limits := model.DefaultLimits
+	limits.ReportBytes = maxReportBytes
+	return New(Config{
+		Devices:        directory{},
+		Intake:         ingress.New(appender, directory{}, pacer, limits),
+		Connections:    device.NewConnections(),
+		MaxReportBytes: maxReportBytes,
+	})
+}
+
+// overTCP serves on loopback.
+func overTCP(t testing.TB) *fixture {
+	j := &slowJournal{}
+	f := listen(t, newServer(j, ingress.NewPacer()))
+	f.journal = j
+	return f
+}
+
+func listen(t testing.TB, server *Server) *fixture {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	if err != nil {
+		t.Fatal(err)
+	}
+	f := &fixture{t: t, server: server, address: listener.Addr().String()}
+	f.dial = func() (net.Conn, error) { return net.Dial("tcp", f.address) }
+	f.serve(listener)
+	return f
+}
+
+// overPipes serves in memory, for tests on synctest's clock. A pipe has no buffer and keeps writes apart.
+func overPipes(t testing.TB) *fixture {
+	listener := &pipeListener{sockets: make(chan net.Conn), failures: make(chan error), closed: make(chan struct{})}
+	j := &slowJournal{}
+	f := &fixture{t: t, server: newServer(j, ingress.NewPacer()), journal: j, acceptErrors: listener.failures}
+	f.dial = func() (net.Conn, error) {
+		near, far := net.Pipe()
+		listener.sockets <- far
+		return near, nil
+	}
+	f.serve(listener)
+	return f
+}
+
+func (f *fixture) serve(listener net.Listener) {
+	served := make(chan error)
+	go func() { served <- f.server.Serve(listener) }()
+	f.t.Cleanup(func() {
+		f.server.Close()
+		if err := <-served; err != nil {
+			f.t.Errorf("Serve() = %v", err)
+		}
+		left := f.server.config.Connections.Count() + f.server.protocol.Clients.Len() + len(f.server.sessions.live)
+		if left != 0 || f.server.protocol.Info.Subscriptions != 0 {
+			f.t.Errorf("after Close, %d entries and %d subscriptions are left", left, f.server.protocol.Info.Subscriptions)
+		}
+	})
+}
+
+func (f *fixture) eventually(what string, holds func() bool) {
+	f.t.Helper()
+	for deadline := time.Now().Add(patience); !holds(); time.Sleep(time.Millisecond) {
+		if time.Now().After(deadline) {
+			f.t.Fatalf("gave up waiting for %s", what)
+		}
+	}
+}
+
+func (f *fixture) awaitReports(n int) {
+	f.t.Helper()
+	f.eventually("the reports to be journaled", func() bool { return len(f.journal.reports()) >= n })
+}
+
+func (f *fixture) awaitConnections(n int) {
+	f.t.Helper()
+	f.eventually("the connection count", func() bool { return f.server.config.Connections.Count() == n })
+}
+
+func (f *fixture) wantPayloads(want string) {
+	f.t.Helper()
+	if got := f.journal.payloads(); got != want {
+		f.t.Errorf("journaled %q, want %q", got, want)
+	}
+}
+
+type pipeListener struct {
+	sockets  chan net.Conn
+	failures chan error
+	closed   chan struct{}
+	once     sync.Once
+}
+
+func (l *pipeListener) Accept() (net.Conn, error) {
+	select {
+	case socket := <-l.sockets:
+		return socket, nil
+	case err := <-l.failures:
+		return nil, err
+	case <-l.closed:
+		return nil, net.ErrClosed
+	}
+}
+
+func (l *pipeListener) Close() error {
+	l.once.Do(func() { close(l.closed) })
+	return nil
+}
+
+func (*pipeListener) Addr() net.Addr { return &net.UnixAddr{Name: "pipe"} }
