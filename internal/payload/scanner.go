@@ -22,12 +22,20 @@ const (
 
 // token is one key or value. In a scanner's tokens, the contents of an object
 // or array follow it directly, and each key is followed by its value.
+//
+// The compiler keeps a struct in registers only up to four fields: a fifth
+// here makes parsing half as fast.
 type token struct {
-	start, end int32 // in the source, with quotes or brackets
-	next       int32 // index of the first token that is not part of this one
-	kind       tokenKind
-	irregular  bool // has an escape, a control character or bytes outside ASCII
+	span
+	next      int32 // index of the first token that is not part of this one
+	kind      tokenKind
+	irregular bool // has an escape, a control character or bytes outside ASCII
 }
+
+// span is a token's place in the source, with its quotes or brackets.
+type span struct{ start, end int32 }
+
+func spanOf(start, end int) span { return span{int32(start), int32(end)} }
 
 // scanner checks the syntax of lenient JSON, as Gson defines it. It leaves the
 // meaning of texts and words to its caller, so that a bad one costs only itself.
@@ -78,7 +86,7 @@ func (s *scanner) value() token {
 
 func (s *scanner) container(kind tokenKind) token {
 	index := len(s.tokens)
-	t := s.emit(token{kind: kind, start: int32(s.pos)})
+	t := s.emit(token{span: spanOf(s.pos, s.pos), kind: kind})
 	if kind == kindObject {
 		for more := s.enter('}'); more; more = s.advance('}') {
 			s.key()
@@ -137,7 +145,7 @@ func (s *scanner) key() token {
 
 func (s *scanner) element() token {
 	if c := s.peek(); c == ',' || c == ';' || c == ']' {
-		return s.emit(token{start: int32(s.pos), end: int32(s.pos)})
+		return s.emit(token{span: spanOf(s.pos, s.pos)})
 	}
 	return s.value()
 }
@@ -157,7 +165,7 @@ func (s *scanner) scalar(what string) token {
 	} else if !irregular || s.checkTypography(source[start:end]) {
 		s.pos = end
 	}
-	return s.emit(token{start: int32(start), end: int32(end), irregular: irregular})
+	return s.emit(token{span: spanOf(start, end), irregular: irregular})
 }
 
 // checkTypography refuses what a word processor leaves in pasted JSON, which
@@ -174,18 +182,18 @@ func (s *scanner) checkTypography(word string) bool {
 }
 
 func (s *scanner) quoted(quote byte) token {
-	source, t := s.source, token{kind: kindQuoted, start: int32(s.pos)}
-	for i := s.pos + 1; i < len(source); i++ {
+	source, start, irregular := s.source, s.pos, false
+	for i := start + 1; i < len(source); i++ {
 		c := source[i]
 		if c == quote {
-			s.pos, t.end = i+1, int32(i+1)
-			return s.emit(t)
+			s.pos = i + 1
+			return s.emit(token{span: spanOf(start, s.pos), kind: kindQuoted, irregular: irregular})
 		}
 		if c == '\\' {
-			t.irregular = true
+			irregular = true
 			i++
 		} else if c < ' ' || c >= utf8.RuneSelf {
-			t.irregular = true
+			irregular = true
 		}
 	}
 	s.fail("the payload is cut short: no closing quote for the text that starts")
@@ -202,8 +210,10 @@ func (s *scanner) emit(t token) token {
 
 // peek gives the next byte that is not space or comment, and 0 at the end.
 func (s *scanner) peek() byte {
-	if s.pos < len(s.source) && s.source[s.pos] > '/' {
-		return s.source[s.pos]
+	if s.pos < len(s.source) {
+		if c := s.source[s.pos]; c > ' ' && c != '#' && c != '/' {
+			return c
+		}
 	}
 	return s.skipSpace()
 }
