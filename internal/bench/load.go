@@ -5,6 +5,7 @@ import (
 	"crypto/rand"
 	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -81,18 +82,16 @@ func (l *load) run(ctx context.Context, progress io.Writer) error {
 
 	l.start = time.Now()
 	l.fleet.since = l.start
-	var publishers errgroup.Group
+	var publishers sync.WaitGroup
 	for _, p := range l.publishers {
-		publishers.Go(func() error {
-			err := p.run(ctx)
-			if err != nil {
+		publishers.Go(func() {
+			if err := p.run(ctx); err != nil {
 				abort(fmt.Errorf("publish to %s: %w", l.MQTT, err))
 			}
-			return err
 		})
 	}
-	done := make(chan error, 1)
-	go func() { done <- publishers.Wait() }()
+	done := make(chan struct{})
+	go func() { publishers.Wait(); close(done) }()
 
 	ticker, stall := time.NewTicker(progressEvery), newStallWatch()
 	defer ticker.Stop()

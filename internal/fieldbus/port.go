@@ -58,13 +58,15 @@ func (p *Port) write(ctx context.Context, frame []byte) (written int, err error)
 		go p.abandon(nil)
 		return written, err
 	}
-	drained := make(chan error, 1)
+	var drainErr error
+	drained := make(chan struct{})
 	go func() {
 		defer close(drained)
-		drained <- p.line.drain()
+		drainErr = p.line.drain()
 	}()
 	select {
-	case err = <-drained:
+	case <-drained:
+		err = drainErr
 	case <-ctx.Done():
 		err = fmt.Errorf("the frame did not leave in time: %w", ctx.Err())
 	}
@@ -87,7 +89,7 @@ func (p *Port) open(ctx context.Context) (err error) {
 
 // abandon closes a line that failed and then gives up the turn. It runs apart
 // from Write because the driver of a stuck port can take its time.
-func (p *Port) abandon(draining <-chan error) {
+func (p *Port) abandon(draining <-chan struct{}) {
 	// The line has already failed, and that is the error that was reported.
 	_ = p.line.ResetOutputBuffer()
 	if draining != nil {
