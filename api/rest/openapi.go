@@ -57,6 +57,11 @@ func decodeJSON(body []byte, into any) error {
 	return json.Unmarshal(bytes.TrimPrefix(body, []byte("\uFEFF")), into)
 }
 
+// refuseUnknownMembers is for Millrace's own settings, where a misspelt member must not pass.
+func refuseUnknownMembers[T any](api huma.API) {
+	api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), false, "").AdditionalProperties = false
+}
+
 // schemaName names the schema of deviceJSON "Device".
 func schemaName(t reflect.Type, hint string) string {
 	return strings.ReplaceAll(huma.DefaultSchemaNamer(t, hint), "JSON", "")

@@ -46,6 +46,10 @@ func New(services Services) http.Handler {
 	s := &server{Services: services, engine: engine, api: newAPI(engine)}
 	s.actionRoutes()
 	s.documentRoutes()
+	s.authRoutes()
+	s.apiKeyRoutes()
+	s.profileRoutes()
+	s.deviceRoutes()
 	return engine
 }
 

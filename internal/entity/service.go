@@ -2,7 +2,103 @@
 // them that the pipeline reads from memory.
 package entity
 
-// Service is safe for concurrent use.
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+	"gorm.io/gorm"
+
+	"github.com/millrace/millrace/internal/audit"
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
+)
+
+// batchSize keeps a statement's parameters, and the rows held at once, few.
+const batchSize = 500
+
+// Service is safe for concurrent use. Its methods check the caller's
+// permissions; Millrace's own code calls them as auth.Internal(tenant).
 type Service struct {
 	Directory *Directory
+	Devices   *Store[Device]
+	Profiles  *Store[Profile]
+
+	db          db.DB
+	checkAlarms func(json.RawMessage) error
+	revoked     func(device uuid.UUID, deleted bool)
+}
+
+// Open loads the directory. checkAlarms judges the profileData.alarms of each
+// profile that is saved with some.
+func Open(ctx context.Context, database db.DB, checkAlarms func(json.RawMessage) error) (*Service, error) {
+	s := &Service{Directory: newDirectory(), db: database, checkAlarms: checkAlarms, revoked: func(uuid.UUID, bool) {}}
+	s.Devices, s.Profiles = s.deviceStore(), s.profileStore()
+	if err := s.loadDirectory(ctx); err != nil {
+		return nil, fmt.Errorf("load devices and profiles: %w", err)
+	}
+	return s, nil
+}
+
+// OnRevoked has revoked called after a device is deleted or its credentials
+// change, on the goroutine that asked for it. Set it before the first write.
+func (s *Service) OnRevoked(revoked func(device uuid.UUID, deleted bool)) { s.revoked = revoked }
+
+func (s *Service) loadDirectory(ctx context.Context) error {
+	var profiles []Profile
+	if err := s.db.Read(ctx).Omit("image").Find(&profiles).Error; err != nil {
+		return err
+	}
+	for _, profile := range profiles {
+		s.Directory.putProfile(profile.listed())
+	}
+	var devices []Device
+	return s.db.Read(ctx).
+		Select("device.id, tenant_id, customer_id, device_profile_id, name, label, additional_info, lane_key, "+
+			"CASE credentials_type WHEN '"+accessTokenType+"' THEN credentials_id ELSE '' END AS access_token").
+		Joins("JOIN device_credentials ON device_id = device.id").
+		FindInBatches(&devices, batchSize, func(*gorm.DB, int) error {
+			for i := range devices {
+				s.Directory.putDevice(devices[i].listed())
+			}
+			return nil
+		}).Error
+}
+
+// change is a transaction made on behalf of a caller.
+type change struct {
+	*db.Tx
+	caller auth.Caller
+	// afterwards is for calls that may block, which in AfterCommit would hold up every writer.
+	afterwards []func()
+}
+
+func (s *Service) write(ctx context.Context, caller auth.Caller, body func(*change) error) error {
+	var c change
+	err := s.db.Write(ctx, func(tx *db.Tx) error {
+		c = change{Tx: tx, caller: caller}
+		return body(&c)
+	})
+	if err != nil {
+		return err
+	}
+	for _, call := range c.afterwards {
+		call()
+	}
+	return nil
+}
+
+func (c *change) record(action string, subject auth.Subject, data any) error {
+	return audit.Record(c.Tx, c.caller.Did(action, subject, data))
+}
+
+func (s *Service) revoke(c *change, device uuid.UUID, deleted bool) {
+	c.afterwards = append(c.afterwards, func() { s.revoked(device, deleted) })
+}
+
+// newID gives ids that rise with time, so a list in their order is oldest first.
+func newID() (id uuid.UUID, createdTime int64) {
+	return uuid.Must(uuid.NewV7()), time.Now().UnixMilli()
 }

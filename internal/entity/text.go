@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"encoding/json"
 	"errors"
 	"fmt"
 	"regexp"
@@ -28,17 +29,30 @@ func CheckName(name string) error {
 }
 
 func checkLabel(label string) error {
-	switch {
-	case !utf8.ValidString(label):
-		return model.Invalidf("is not valid UTF-8")
-	case utf8.RuneCountInString(label) > maxNameLength:
-		return model.Invalidf("is longer than %d characters", maxNameLength)
-	case strings.ContainsFunc(label, unicode.IsControl):
-		return model.Invalidf("holds a control character")
-	case markup.MatchString(label):
+	err := checkLine(label)
+	if err == nil && markup.MatchString(label) {
 		return model.Invalidf("holds markup")
 	}
+	return err
+}
+
+func checkLine(line string) error {
+	switch {
+	case !utf8.ValidString(line):
+		return model.Invalidf("is not valid UTF-8")
+	case utf8.RuneCountInString(line) > maxNameLength:
+		return model.Invalidf("is longer than %d characters", maxNameLength)
+	case strings.ContainsFunc(line, unicode.IsControl):
+		return model.Invalidf("holds a control character")
+	}
 	return nil
+}
+
+func checkToken(token string) error {
+	if token == "" || strings.TrimSpace(token) != token {
+		return errors.New("is empty, or starts or ends with a space")
+	}
+	return checkLine(token)
 }
 
 // checkProse is for free text, which may have many lines.
@@ -77,3 +91,13 @@ func checkFields(fields ...field) error {
 	}
 	return nil
 }
+
+// members splits a JSON object. It gives nil for anything else.
+func members(document json.RawMessage) (object map[string]json.RawMessage) {
+	if len(document) == 0 || json.Unmarshal(document, &object) != nil {
+		return nil
+	}
+	return object
+}
+
+func isNull(document json.RawMessage) bool { return len(document) == 0 || string(document) == "null" }

@@ -1,0 +1,67 @@
+package rest
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/model"
+)
+
+func (s *server) apiKeyRoutes() {
+	handle(s, post("/api/apiKey", anyUser, "Create an API key"), s.createAPIKey)
+	handle(s, get("/api/apiKeys/{id}", anyUser, "List the API keys of a user"), s.listAPIKeys)
+	handle(s, put("/api/apiKey/{id}/enabled/{enabled}", anyUser, "Turn an API key on or off"), s.enableAPIKey)
+	handle(s, del("/api/apiKey/{id}", anyUser, "Delete an API key"), deleteBy(s.Auth.DeleteAPIKey))
+}
+
+type apiKeyJSON struct {
+	ID       *EntityID `json:"id"`
+	TenantID *EntityID `json:"tenantId"`
+	UserID   *EntityID `json:"userId" doc:"Default: the caller."`
+	Enabled  *bool     `json:"enabled" doc:"Default: true."`
+	Expired  bool      `json:"expired"`
+	Value    string    `json:"value,omitempty" doc:"Shown on creation only. Send as X-Authorization: ApiKey <value>."`
+	auth.APIKey
+}
+
+func apiKeyToJSON(key auth.APIKey) apiKeyJSON {
+	return apiKeyJSON{
+		APIKey: key, Enabled: &key.Enabled, Expired: key.Expired(), ID: entityID(auth.TypeAPIKey, key.ID),
+		TenantID: ownerID(auth.TypeTenant, key.TenantID), UserID: entityID(auth.TypeUser, key.UserID),
+	}
+}
+
+func (s *server) createAPIKey(ctx context.Context, in *struct{ Body apiKeyJSON }) (apiKeyJSON, error) {
+	if in.Body.ID != nil {
+		return apiKeyJSON{}, model.Invalidf("id must be left out: an API key cannot be replaced")
+	}
+	caller, key := callerOf(ctx), in.Body.APIKey
+	key.UserID = cmp.Or(in.Body.UserID.value(), caller.UserID)
+	key.Enabled = in.Body.Enabled == nil || *in.Body.Enabled
+	key, value, err := s.Auth.CreateAPIKey(ctx, caller, key)
+	created := apiKeyToJSON(key)
+	created.Value = value
+	return created, err
+}
+
+type apiKeysInput struct {
+	IDPath
+	PageQuery
+}
+
+func (s *server) listAPIKeys(ctx context.Context, in *apiKeysInput) (db.Page[apiKeyJSON], error) {
+	page, err := s.Auth.APIKeys(ctx, callerOf(ctx), in.ID, in.link())
+	return db.MapPage(page, apiKeyToJSON), err
+}
+
+type enableAPIKeyInput struct {
+	IDPath
+	Enabled bool `path:"enabled"`
+}
+
+func (s *server) enableAPIKey(ctx context.Context, in *enableAPIKeyInput) (apiKeyJSON, error) {
+	key, err := s.Auth.EnableAPIKey(ctx, callerOf(ctx), in.ID, in.Enabled)
+	return apiKeyToJSON(key), err
+}

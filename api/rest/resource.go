@@ -1,0 +1,70 @@
+package rest
+
+import (
+	"context"
+	"encoding/json"
+	"reflect"
+
+	"github.com/danielgtaylor/huma/v2"
+	"github.com/google/uuid"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/entity"
+)
+
+// resource gives the handlers that every kind of entity has. J is the JSON
+// form of T: it embeds T, and shadows each bare UUID with an EntityID.
+type resource[T, J any] struct {
+	store    *entity.Store[T]
+	toJSON   func(T) J
+	fromJSON func(J) T
+}
+
+func (r resource[T, J]) one(found T, err error) (J, error) { return r.toJSON(found), err }
+
+func (r resource[T, J]) get(ctx context.Context, in *IDPath) (J, error) {
+	return r.one(r.store.Get(ctx, callerOf(ctx), in.ID))
+}
+
+func (r resource[T, J]) save(ctx context.Context, in *struct{ Body J }) (J, error) {
+	return r.one(r.store.Save(ctx, callerOf(ctx), r.fromJSON(in.Body)))
+}
+
+func (r resource[T, J]) list(ctx context.Context, in *PageQuery) (db.Page[J], error) {
+	return r.page(r.store.List(ctx, callerOf(ctx), in.link()))
+}
+
+func (r resource[T, J]) page(found db.Page[T], err error) (db.Page[J], error) {
+	return db.MapPage(found, r.toJSON), err
+}
+
+func deleteBy(remove func(context.Context, auth.Caller, uuid.UUID) error) func(context.Context, *IDPath) (none, error) {
+	return func(ctx context.Context, in *IDPath) (none, error) { return none{}, remove(ctx, callerOf(ctx), in.ID) }
+}
+
+// MetaJSON shadows the ids of entity.Meta. It is embedded ahead of the entity.
+type MetaJSON struct {
+	ID         *EntityID `json:"id" doc:"Leave it out to create."`
+	TenantID   *EntityID `json:"tenantId" doc:"Always the caller's."`
+	ExternalID *EntityID `json:"externalId" doc:"Always null."`
+}
+
+func metaToJSON(entityType string, meta entity.Meta) MetaJSON {
+	return MetaJSON{ID: entityID(entityType, meta.ID), TenantID: ownerID(auth.TypeTenant, meta.TenantID)}
+}
+
+// oneOrPage is the answer of a route where the query picks a J or a page of them.
+type oneOrPage[J any] struct{ answer any }
+
+func either[J any](answer any, err error) (oneOrPage[J], error) { return oneOrPage[J]{answer}, err }
+
+// MarshalJSON implements json.Marshaler.
+func (o oneOrPage[J]) MarshalJSON() ([]byte, error) { return json.Marshal(o.answer) }
+
+// Schema implements huma.SchemaProvider.
+func (oneOrPage[J]) Schema(registry huma.Registry) *huma.Schema {
+	return &huma.Schema{AnyOf: []*huma.Schema{
+		registry.Schema(reflect.TypeFor[db.Page[J]](), true, ""), registry.Schema(reflect.TypeFor[J](), true, ""),
+	}}
+}

@@ -1,0 +1,151 @@
+package entity
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/google/uuid"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/model"
+)
+
+// Device is ThingsBoard's device. Only Name is required.
+type Device struct {
+	Meta
+	CustomerID     uuid.UUID       `json:"customerId"`
+	ProfileID      uuid.UUID       `json:"deviceProfileId" gorm:"column:device_profile_id"`
+	Name           string          `json:"name" required:"true"`
+	Type           string          `json:"type" doc:"The profile's name. Without deviceProfileId it picks the profile, which is created if missing."`
+	Label          *string         `json:"label"`
+	FirmwareID     uuid.UUID       `json:"firmwareId"`
+	SoftwareID     uuid.UUID       `json:"softwareId"`
+	DeviceData     json.RawMessage `json:"deviceData" gorm:"serializer:json"`
+	AdditionalInfo json.RawMessage `json:"additionalInfo" gorm:"serializer:json" doc:"Free-form. gateway (boolean) lets the device report for others; aliases (array of strings) are further codes for it."`
+	// AccessToken is taken, or generated, on creation. Read it later with Credentials.
+	AccessToken string `json:"-" gorm:"->"`
+	// The server sets these.
+	FoldedName string `json:"-"`
+	LaneKey    int64  `json:"-"`
+}
+
+func (s *Service) deviceStore() *Store[Device] {
+	return &Store[Device]{
+		service: s, noun: "Device",
+		listing: db.Listing{
+			Sort:   map[string]string{"createdTime": "created_time", "name": "name", "type": "type", "deviceProfileName": "type", "label": "label"},
+			Search: []string{"name", "label"},
+		},
+		meta: func(d *Device) *Meta { return &d.Meta }, subject: (*Device).subject,
+		prepare: s.prepareDevice, saved: s.deviceSaved, deleting: s.deletingDevice,
+	}
+}
+
+func (d *Device) subject() auth.Subject {
+	return auth.Subject{Type: auth.TypeDevice, ID: d.ID, Name: d.Name, TenantID: d.TenantID, CustomerID: d.CustomerID}
+}
+
+// DeviceFor finds a device in the directory, if the caller may do op to it.
+func (s *Service) DeviceFor(caller auth.Caller, op auth.Operation, id uuid.UUID) (*model.Device, error) {
+	device := s.Directory.Device(id)
+	if device == nil {
+		return nil, s.Devices.notFound("id", id)
+	}
+	if err := caller.Check(op, auth.Subject{Type: auth.TypeDevice, ID: id, TenantID: device.TenantID, CustomerID: device.CustomerID}); err != nil {
+		return nil, err
+	}
+	return device, nil
+}
+
+func (d *Device) listed() *listedDevice {
+	reach, _ := d.reach() // it was checked when saved
+	listed := &listedDevice{token: d.AccessToken, codes: append(reach.aliases, model.FoldCode(d.Name)), Device: model.Device{
+		ID: d.ID, TenantID: d.TenantID, CustomerID: d.CustomerID, ProfileID: d.ProfileID,
+		Name: d.Name, Gateway: reach.gateway, LaneKey: uint32(d.LaneKey),
+	}}
+	if d.Label != nil {
+		listed.Label = *d.Label
+	}
+	return listed
+}
+
+// complete sets the fields that follow from the name and the profile.
+func (d *Device) complete(profile *Profile, old *Device) {
+	d.ProfileID, d.Type, d.FoldedName = profile.ID, profile.Name, model.FoldCode(d.Name)
+	if isNull(d.DeviceData) {
+		d.DeviceData = fmt.Appendf(nil, `{"configuration":{"type":"DEFAULT"},"transportConfiguration":{"type":%q}}`, profile.TransportType)
+	}
+	if old == nil {
+		d.LaneKey, d.AccessToken = int64(model.LaneKey(d.TenantID, d.Name)), cmp.Or(d.AccessToken, generateToken())
+	} else {
+		d.LaneKey, d.AccessToken = old.LaneKey, ""
+	}
+}
+
+func (d *Device) check() error {
+	if !isNull(d.DeviceData) && members(d.DeviceData) == nil {
+		return model.Invalidf("deviceData must be a JSON object")
+	}
+	return checkFields(
+		field{"name", &d.Name, CheckName},
+		field{"type", optional(d.Type), CheckName},
+		field{"label", d.Label, checkLabel},
+		field{"accessToken", optional(d.AccessToken), checkToken},
+	)
+}
+
+func (s *Service) prepareDevice(c *change, next, old *Device) error {
+	if err := next.check(); err != nil {
+		return err
+	}
+	if next.CustomerID != uuid.Nil {
+		if known, err := c.exists("customer", "id = ? AND tenant_id = ?", next.CustomerID, next.TenantID); err != nil || !known {
+			return cmp.Or(err, model.Invalidf("customerId %s is no customer of this tenant", next.CustomerID))
+		}
+	}
+	profile, err := s.profileOf(c, next)
+	if err == nil {
+		next.complete(&profile, old)
+	}
+	return err
+}
+
+func (s *Service) profileOf(c *change, device *Device) (Profile, error) {
+	if device.ProfileID == uuid.Nil {
+		return s.profileNamed(c, device.Type)
+	}
+	profile, err := s.Profiles.load(c.DB, c.caller, auth.ReadInfo, device.ProfileID)
+	if errors.Is(err, model.ErrNotFound) {
+		err = model.Invalidf("deviceProfileId %s is no device profile", device.ProfileID)
+	}
+	return profile, err
+}
+
+func (s *Service) deviceSaved(c *change, next, old *Device) error {
+	reach, err := next.reach()
+	if err != nil {
+		return err
+	}
+	if old == nil {
+		err = insertCredentials(c, []Device{*next})
+	} else if had, _ := old.reach(); had.gateway != reach.gateway || !slices.Equal(had.aliases, reach.aliases) {
+		// A gateway may report for the whole tenant, so this is as grave as a change of credentials.
+		err = c.caller.Check(auth.WriteCredentials, next.subject())
+	}
+	if err != nil {
+		return err
+	}
+	listed := next.listed()
+	c.AfterCommit(func() { s.Directory.putDevice(listed) })
+	return claimCodes(c, next, reach.aliases)
+}
+
+func (s *Service) deletingDevice(c *change, old *Device) error {
+	c.AfterCommit(func() { s.Directory.removeDevice(old.ID) })
+	s.revoke(c, old.ID, true)
+	return nil
+}

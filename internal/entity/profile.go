@@ -1,0 +1,200 @@
+package entity
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+
+	"github.com/google/uuid"
+	"gorm.io/gorm"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/model"
+)
+
+// Profile is ThingsBoard's device profile. Only Name is required.
+type Profile struct {
+	Meta
+	Name                   string          `json:"name" required:"true"`
+	Description            *string         `json:"description"`
+	Image                  *string         `json:"image"`
+	Default                bool            `json:"default" gorm:"column:is_default"`
+	Type                   string          `json:"type"`
+	TransportType          string          `json:"transportType"`
+	ProvisionType          string          `json:"provisionType"`
+	ProvisionDeviceKey     *string         `json:"provisionDeviceKey"`
+	DefaultRuleChainID     uuid.UUID       `json:"defaultRuleChainId"`
+	DefaultEdgeRuleChainID uuid.UUID       `json:"defaultEdgeRuleChainId"`
+	DefaultDashboardID     uuid.UUID       `json:"defaultDashboardId"`
+	DefaultQueueName       *string         `json:"defaultQueueName"`
+	FirmwareID             uuid.UUID       `json:"firmwareId"`
+	SoftwareID             uuid.UUID       `json:"softwareId"`
+	ProfileData            json.RawMessage `json:"profileData" gorm:"serializer:json" doc:"Kept as sent. Its member alarms holds the alarm rules."`
+	// Pipeline is taken on creation; after that only SavePipeline changes it.
+	Pipeline model.PipelineSettings `json:"-" gorm:"serializer:json"`
+}
+
+// TableName is for GORM.
+func (Profile) TableName() string { return "device_profile" }
+
+const defaultProfileData = `{"configuration":{"type":"DEFAULT"},"transportConfiguration":{"type":"DEFAULT"},` +
+	`"provisionConfiguration":{"type":"DISABLED","provisionDeviceSecret":null},"alarms":null}`
+
+func (s *Service) profileStore() *Store[Profile] {
+	return &Store[Profile]{
+		service: s, noun: "Device profile",
+		listing: db.Listing{
+			Sort: map[string]string{
+				"createdTime": "created_time", "name": "name", "type": "type", "transportType": "transport_type",
+				"description": "description", "isDefault": "is_default",
+			},
+			Search: []string{"name"},
+		},
+		meta: func(p *Profile) *Meta { return &p.Meta },
+		subject: func(p *Profile) auth.Subject {
+			return auth.Subject{Type: auth.TypeDeviceProfile, ID: p.ID, Name: p.Name, TenantID: p.TenantID}
+		},
+		prepare: s.prepareProfile, saved: s.profileSaved, deleting: s.deletingProfile,
+	}
+}
+
+func (p *Profile) listed() *model.Profile {
+	return &model.Profile{ID: p.ID, TenantID: p.TenantID, Name: p.Name, Pipeline: p.Pipeline, Alarms: p.alarms()}
+}
+
+func (p *Profile) alarms() json.RawMessage {
+	if alarms := members(p.ProfileData)["alarms"]; !isNull(alarms) {
+		return alarms
+	}
+	return nil
+}
+
+func (p *Profile) fillDefaults() {
+	p.Type, p.TransportType = cmp.Or(p.Type, "DEFAULT"), cmp.Or(p.TransportType, "DEFAULT")
+	p.ProvisionType = cmp.Or(p.ProvisionType, "DISABLED")
+	if p.ProvisionDeviceKey != nil && *p.ProvisionDeviceKey == "" {
+		p.ProvisionDeviceKey = nil
+	}
+	if isNull(p.ProfileData) {
+		p.ProfileData = json.RawMessage(defaultProfileData)
+	}
+}
+
+func (p *Profile) check() error {
+	if members(p.ProfileData) == nil {
+		return model.Invalidf("profileData must be a JSON object")
+	}
+	return checkFields(
+		field{"name", &p.Name, CheckName},
+		field{"description", p.Description, checkProse},
+		field{"image", p.Image, checkProse},
+		field{"type", &p.Type, oneOf("DEFAULT")},
+		field{"transportType", &p.TransportType, oneOf("DEFAULT", "MQTT", "COAP", "LWM2M", "SNMP")},
+		field{"provisionType", &p.ProvisionType, oneOf("DISABLED", "ALLOW_CREATE_NEW_DEVICES", "CHECK_PRE_PROVISIONED_DEVICES", "X509_CERTIFICATE_CHAIN")},
+		field{"provisionDeviceKey", p.ProvisionDeviceKey, checkToken},
+		field{"defaultQueueName", p.DefaultQueueName, checkLabel},
+	)
+}
+
+func (s *Service) prepareProfile(c *change, next, old *Profile) error {
+	next.fillDefaults()
+	if err := next.check(); err != nil {
+		return err
+	}
+	if alarms := next.alarms(); alarms != nil {
+		if err := s.checkAlarms(alarms); err != nil {
+			return err
+		}
+	}
+	if old == nil {
+		if err := checkPipeline(next.Pipeline); err != nil {
+			return err
+		}
+	} else {
+		// A tenant always has a default profile: only SetDefaultProfile moves the mark.
+		next.Pipeline, next.Default = old.Pipeline, next.Default || old.Default
+	}
+	return checkProfileIsUnique(c, next)
+}
+
+func checkProfileIsUnique(c *change, p *Profile) error {
+	if p.Default {
+		if taken, err := c.exists("device_profile", "tenant_id = ? AND is_default AND id <> ?", p.TenantID, p.ID); err != nil || taken {
+			return cmp.Or(err, model.Invalidf("default is true, but another profile is the default: save with false, then POST /api/deviceProfile/{id}/default"))
+		}
+	}
+	if taken, err := c.exists("device_profile", "provision_device_key = ? AND id <> ?", p.ProvisionDeviceKey, p.ID); err != nil || taken {
+		return cmp.Or(err, model.Invalidf("provisionDeviceKey belongs to another device profile"))
+	}
+	return nil
+}
+
+func (s *Service) profileSaved(c *change, next, old *Profile) error {
+	if old != nil && old.Name != next.Name {
+		if err := c.Exec("UPDATE device SET type = ? WHERE device_profile_id = ?", next.Name, next.ID).Error; err != nil {
+			return fmt.Errorf("give the devices of profile %s its new name: %w", next.ID, err)
+		}
+	}
+	return s.relistProfile(c, next.ID)
+}
+
+// relistProfile lists what was stored, which shares no memory with the caller's copy.
+func (s *Service) relistProfile(c *change, id uuid.UUID) error {
+	stored, err := s.Profiles.load(c.DB, c.caller, auth.Read, id)
+	if err == nil {
+		c.AfterCommit(func() { s.Directory.putProfile(stored.listed()) })
+	}
+	return err
+}
+
+func (s *Service) deletingProfile(c *change, old *Profile) error {
+	if old.Default {
+		return model.Invalidf("The default device profile cannot be deleted: make another the default first")
+	}
+	if used, err := c.exists("device", "device_profile_id = ?", old.ID); err != nil || used {
+		return cmp.Or(err, model.Invalidf("Device profile %q still has devices: move or delete them first", old.Name))
+	}
+	c.AfterCommit(func() { s.Directory.removeProfile(old.ID) })
+	return nil
+}
+
+// DefaultProfile reads the profile of devices that name none. Customer users may call it.
+func (s *Service) DefaultProfile(ctx context.Context, caller auth.Caller) (Profile, error) {
+	return s.defaultProfile(s.db.Read(ctx), caller)
+}
+
+func (s *Service) defaultProfile(handle *gorm.DB, caller auth.Caller) (Profile, error) {
+	return s.Profiles.take(handle.Where("tenant_id = ? AND is_default", caller.TenantID), caller, auth.ReadInfo, "default", true)
+}
+
+// SetDefaultProfile makes a profile its tenant's default.
+func (s *Service) SetDefaultProfile(ctx context.Context, caller auth.Caller, id uuid.UUID) (profile Profile, err error) {
+	err = s.write(ctx, caller, func(c *change) error {
+		if profile, err = s.Profiles.load(c.DB, caller, auth.Write, id); err != nil || profile.Default {
+			return err
+		}
+		const unmark = "UPDATE device_profile SET is_default = FALSE, version = version + 1 WHERE tenant_id = ? AND is_default"
+		if err := c.Exec(unmark, profile.TenantID).Error; err != nil {
+			return fmt.Errorf("unmark the default profile: %w", err)
+		}
+		profile.Default = true
+		return s.Profiles.save(c, &profile)
+	})
+	return profile, err
+}
+
+// profileNamed creates the profile if it is missing. No name means the default profile.
+func (s *Service) profileNamed(c *change, name string) (Profile, error) {
+	if name == "" {
+		return s.defaultProfile(c.DB, c.caller)
+	}
+	profile, err := s.Profiles.named(c.DB, c.caller, auth.ReadInfo, name)
+	if errors.Is(err, model.ErrNotFound) {
+		profile = Profile{Name: name}
+		err = s.Profiles.save(c, &profile)
+	}
+	return profile, err
+}
