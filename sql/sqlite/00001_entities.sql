@@ -106,6 +106,7 @@ CREATE TABLE device (
     UNIQUE (tenant_id, name)
 );
 CREATE INDEX device_by_tenant ON device (tenant_id, id);
+CREATE INDEX device_by_time ON device (tenant_id, created_time, id);
 CREATE INDEX device_by_folded_name ON device (tenant_id, folded_name);
 CREATE INDEX device_by_profile ON device (device_profile_id);
 

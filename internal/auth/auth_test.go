@@ -1,0 +1,119 @@
+package auth
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/golang-jwt/jwt/v5"
+	"github.com/google/uuid"
+	"golang.org/x/crypto/bcrypt"
+
+	"github.com/millrace/millrace/internal/db/sqlite"
+)
+
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
+	}
+	return value
+}
+
+// openAt opens the database as a process of its own would.
+func openAt(t *testing.T, folder string) *Service {
+	database := must(sqlite.Open(t.Context(), filepath.Join(folder, "millrace.db")))
+	t.Cleanup(func() { _ = database.Close() })
+	return must(Open(t.Context(), database))
+}
+
+func TestPasswordSetByAnotherProcessRevokesTokensAtOnce(t *testing.T) {
+	ctx, folder := t.Context(), t.TempDir()
+	server := openAt(t, folder)
+	user := must(server.CreateUser(ctx, User{Email: "ada@example.com", Authority: SysAdmin}, "first password"))
+	tokens, key := must(server.Login(ctx, user.Email, "first password", "")), must(server.IssueAPIKey(ctx, user, ""))
+
+	command := openAt(t, folder)
+	if _, err := command.Authenticate(ctx, "Bearer "+tokens.Token); err != nil {
+		t.Errorf("the signing key did not survive: %v", err)
+	}
+	if err := command.SetPassword(ctx, user.Email, "second password"); err != nil {
+		t.Fatal(err)
+	}
+	_, accessErr := server.Authenticate(ctx, "Bearer "+tokens.Token)
+	_, refreshErr := server.Refresh(ctx, tokens.RefreshToken)
+	if !errors.Is(accessErr, ErrTokenExpired) || !errors.Is(refreshErr, ErrTokenExpired) {
+		t.Errorf("old tokens give %v and %v, want ErrTokenExpired", accessErr, refreshErr)
+	}
+	for _, header := range []string{"ApiKey " + key, "Bearer " + must(server.Login(ctx, user.Email, "second password", "")).Token} {
+		if caller, err := server.Authenticate(ctx, header); err != nil || caller.UserID != user.ID {
+			t.Errorf("%.6s gives %+v, %v", header, caller, err)
+		}
+	}
+}
+
+func TestOnlyOurOwnLiveTokensPass(t *testing.T) {
+	s := openAt(t, t.TempDir())
+	holder := account{User: must(s.CreateUser(t.Context(), User{Email: "ada@example.com", Authority: SysAdmin}, ""))}
+	live := newClaims(holder, "s", "SYS_ADMIN", time.Hour)
+	for name, c := range map[string]struct {
+		token string
+		want  error
+	}{
+		"live":      {must(s.sign(live)), nil},
+		"expired":   {must(s.sign(newClaims(holder, "s", "SYS_ADMIN", -time.Second))), ErrTokenExpired},
+		"other key": {must((&Service{secret: randomBytes(64)}).sign(live)), ErrTokenExpired},
+		"unsigned":  {must(jwt.NewWithClaims(jwt.SigningMethodNone, live).SignedString(jwt.UnsafeAllowNoneSignatureType)), ErrTokenExpired},
+		"refresh":   {must(s.issue(holder, "s")).RefreshToken, ErrUnauthenticated},
+		"malformed": {"a.b", ErrUnauthenticated},
+	} {
+		if _, err := s.Authenticate(t.Context(), "Bearer "+c.token); !errors.Is(err, c.want) {
+			t.Errorf("%s token: %v, want %v", name, err, c.want)
+		}
+	}
+}
+
+func TestFailuresLockOneOriginBriefly(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, guesser := newAttempts(), origin{"ada@example.com", "192.0.2.9"}
+		try := func(from origin, right bool, want error) {
+			t.Helper()
+			if err := a.try(t.Context(), from, func() bool { return right }); !errors.Is(err, want) {
+				t.Errorf("attempt from %v: %v, want %v", from, err, want)
+			}
+		}
+		for range maxFailures {
+			try(guesser, false, ErrUnauthenticated)
+		}
+		try(guesser, true, ErrTooManyAttempts)
+		try(origin{guesser.email, "192.0.2.1"}, true, nil)
+		time.Sleep(lockTime)
+		try(guesser, true, nil)
+		if len(a.failed) != 0 {
+			t.Errorf("%d origins are still remembered", len(a.failed))
+		}
+	})
+}
+
+func TestDecoyTakesTheWorkOfARealHash(t *testing.T) {
+	err := bcrypt.CompareHashAndPassword([]byte(decoyHash), []byte("guess"))
+	if cost, _ := bcrypt.Cost([]byte(decoyHash)); cost != bcrypt.DefaultCost || !errors.Is(err, bcrypt.ErrMismatchedHashAndPassword) {
+		t.Errorf("the decoy has cost %d and gives %v", cost, err)
+	}
+}
+
+func TestCreateUserNamesWhatIsWrong(t *testing.T) {
+	s := openAt(t, t.TempDir())
+	must(s.CreateUser(t.Context(), User{Email: "ada@example.com", Authority: SysAdmin}, ""))
+	for want, user := range map[string]User{
+		"already present": {Email: "ada@example.com", Authority: TenantAdmin, TenantID: uuid.New()},
+		"not an address":  {Email: "Ada <ada@example.com>", Authority: SysAdmin},
+		"authority must":  {Email: "bo@example.com", Authority: TenantAdmin},
+	} {
+		if _, err := s.CreateUser(t.Context(), user, ""); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("CreateUser(%s): %v, want %q", user.Email, err, want)
+		}
+	}
+}

@@ -1,0 +1,114 @@
+// Package setup creates what a new installation needs. Its calls are meant
+// for every start: they change nothing that is in place, and finish what a
+// crash interrupted.
+package setup
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/model"
+)
+
+// SysAdminEmail is the login of the first system administrator.
+const SysAdminEmail = "sysadmin@millrace.local"
+
+// Setup holds the services that it fills.
+type Setup struct {
+	DB       db.DB
+	Auth     *auth.Service
+	Entities *entity.Service
+}
+
+// EnsureTenant gives the tenant of the user with this email, creating both if
+// there is no such user, and sees that keyFile holds an API key of that user.
+//
+// generatedPassword is set only if the user was created now and password is
+// empty. It is set even when the key file then fails, as it cannot be had again.
+func (s Setup) EnsureTenant(ctx context.Context, title, email, password string, operator bool, keyFile string) (tenant uuid.UUID, generatedPassword string, err error) {
+	admin, generatedPassword, err := s.ensureUser(ctx, email, password, func(tx *db.Tx) (auth.User, error) {
+		tenant, err := s.Entities.InsertTenant(tx, title)
+		return auth.User{Email: email, Authority: auth.TenantAdmin, TenantID: tenant, Operator: operator}, err
+	})
+	if err != nil {
+		return uuid.Nil, "", err
+	}
+	if err := s.ensureKeyFile(ctx, admin, keyFile); err != nil {
+		return admin.TenantID, generatedPassword, fmt.Errorf("keep an API key in %s: %w", keyFile, err)
+	}
+	return admin.TenantID, generatedPassword, nil
+}
+
+// EnsureSysAdmin creates SysAdminEmail if it is missing. It treats the password as EnsureTenant does.
+func (s Setup) EnsureSysAdmin(ctx context.Context, password string) (generatedPassword string, err error) {
+	_, generatedPassword, err = s.ensureUser(ctx, SysAdminEmail, password, func(*db.Tx) (auth.User, error) {
+		return auth.User{Email: SysAdminEmail, Authority: auth.SysAdmin}, nil
+	})
+	return generatedPassword, err
+}
+
+// ensureUser runs prepare in the transaction that creates the user, so no tenant is left without one.
+func (s Setup) ensureUser(ctx context.Context, email, password string, prepare func(*db.Tx) (auth.User, error)) (user auth.User, generated string, err error) {
+	if user, err = s.Auth.UserByEmail(ctx, email); !errors.Is(err, model.ErrNotFound) {
+		return user, "", err
+	}
+	if password == "" {
+		generated = auth.GeneratePassword()
+	}
+	err = s.DB.Write(ctx, func(tx *db.Tx) error {
+		if user, err = prepare(tx); err == nil {
+			user, err = auth.InsertUser(tx, user, cmp.Or(password, generated))
+		}
+		return err
+	})
+	if err != nil {
+		return auth.User{}, "", fmt.Errorf("create %s: %w", email, err)
+	}
+	return user, generated, nil
+}
+
+// ensureKeyFile leaves a key that is disabled in place: someone meant that.
+func (s Setup) ensureKeyFile(ctx context.Context, user auth.User, path string) error {
+	held, err := os.ReadFile(path)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	key, err := s.Auth.APIKeyByValue(ctx, strings.TrimSpace(string(held)))
+	if err != nil && !errors.Is(err, auth.ErrUnauthenticated) {
+		return err
+	}
+	if key.UserID == user.ID {
+		return nil
+	}
+	value, err := s.Auth.IssueAPIKey(ctx, user, filepath.Base(path))
+	if err != nil {
+		return err
+	}
+	return replaceFile(path, value)
+}
+
+// replaceFile writes a file of mode 0600 that is never seen in part. It needs
+// no fsync: a key that a power cut loses is replaced at the next start.
+func replaceFile(path, content string) error {
+	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
+	if err != nil {
+		return err
+	}
+	defer os.Remove(file.Name())
+	_, err = file.WriteString(content)
+	if err := errors.Join(err, file.Close()); err != nil {
+		return err
+	}
+	return os.Rename(file.Name(), path)
+}
