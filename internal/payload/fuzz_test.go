@@ -32,7 +32,7 @@ func FuzzParse(f *testing.F) {
 	f.Fuzz(func(t *testing.T, payload string) {
 		for _, form := range []Form{FormTelemetry, FormPlant, FormGateway} {
 			result, err := parser.Parse(nil, form, payload, defaults())
-			shown := append(result.Notes, result.BadTime, result.BrokenClock)
+			shown := append([]string{result.BadTime, result.BrokenClock}, result.Notes...)
 			if err != nil {
 				shown = append(shown, err.Error())
 			}

@@ -70,6 +70,9 @@ func (p *Parser) Parse(dst []model.Reading, form Form, payload string, options *
 }
 
 func (p *Parser) read(form Form) error {
+	if first := p.peek(); first != '{' && first != '[' && p.pos < len(p.source) {
+		p.fail("expected a JSON object or array, found " + excerpt(p.source[p.pos:]))
+	}
 	p.value()
 	if err := p.finish(); err != nil {
 		if form == FormPlant {

@@ -158,7 +158,7 @@ func TestErrorsNameTheCauseAndTheOffset(t *testing.T) {
 		payload, want string
 	}{
 		{FormTelemetry, "", "the payload is empty: expected JSON at byte 0"},
-		{FormTelemetry, "starting", `found "starting" at byte 0`},
+		{FormTelemetry, "starting up", `expected a JSON object or array, found "starting up" at byte 0`},
 		{FormTelemetry, `{"rpm":88`, "cut short: expected ',' or '}' at byte 9"},
 		{FormTelemetry, `{"rpm":"88`, "no closing quote for the text that starts at byte 7"},
 		{FormTelemetry, `{"rpm":8 /* x`, "comment that starts at byte 9"},

@@ -84,13 +84,18 @@ func scaleDecimal(text string, size float64, unit *timeUnit) int64 {
 	return count*unit.nanoseconds + part*int64(math.Pow10(9-digits))
 }
 
+// dateLayouts adds the offsets that strftime and PostgreSQL write.
+var dateLayouts = [...]string{time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05Z07"}
+
 func readDate(text string) sentTime {
 	// RFC 3339 allows lower case and a space for the T; package time does not.
-	date, err := time.Parse(time.RFC3339, strings.ToUpper(strings.Replace(text, " ", "T", 1)))
-	if err != nil {
-		return sentTime{}
+	text = strings.ToUpper(strings.Replace(text, " ", "T", 1))
+	for _, layout := range dateLayouts {
+		if date, err := time.Parse(layout, text); err == nil {
+			return sentTime{isTime: true, time: int64(date.Sub(time.Unix(0, 0)))}
+		}
 	}
-	return sentTime{isTime: true, time: int64(date.Sub(time.Unix(0, 0)))}
+	return sentTime{}
 }
 
 // fault says why the time cannot be right, and is empty if it can.

@@ -22,6 +22,8 @@ func TestTimesAreReadInAnyUnit(t *testing.T) {
 		is(timed(`1780000099999999999`), "v=int:1@-1ns", "size: nanoseconds"),
 		is(timed(`"2026-05-28T22:28:19.75+02:00"`), "v=int:1@-250ms"),
 		is(timed(`"2026-05-28 20:28:19z"`), "v=int:1@-1s"),
+		is(timed(`"2026-05-29T01:58:19+0530"`), "v=int:1@-1s"),
+		is(timed(`"2026-05-28 17:28:19-03"`), "v=int:1@-1s"),
 	)
 }
 
