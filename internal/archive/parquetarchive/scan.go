@@ -1,0 +1,154 @@
+package parquetarchive
+
+import (
+	"context"
+	"fmt"
+	"iter"
+	"math"
+	"slices"
+	"sort"
+
+	"github.com/parquet-go/parquet-go"
+
+	"github.com/millrace/millrace/internal/archive"
+	"github.com/millrace/millrace/internal/report"
+)
+
+// Scan merges the lanes a day at a time, with one file open for each. A file
+// that cannot be read ends it with an error that names the file.
+func (s *Store) Scan(ctx context.Context, filter archive.Filter) iter.Seq2[report.Raw, error] {
+	within := period{filter.From, math.MaxInt64}
+	if filter.To != 0 {
+		within.last = filter.To - 1
+	}
+	return func(yield func(report.Raw, error) bool) {
+		scan := scan{store: s, filter: filter, within: within}
+		if err := scan.run(ctx, yield); err != nil {
+			yield(report.Raw{}, err)
+		}
+	}
+}
+
+// scan is the state of one pass.
+type scan struct {
+	store  *Store
+	filter archive.Filter
+	within period
+	queue  []*cursor // by the trace id of their heads, the lowest last
+}
+
+func (s *scan) run(ctx context.Context, yield func(report.Raw, error) bool) error {
+	defer func() {
+		for _, c := range s.queue {
+			c.close()
+		}
+	}()
+	days, err := s.store.days()
+	if err != nil {
+		return err
+	}
+	for _, d := range days {
+		if d < dayOf(s.within.first) || d > dayOf(s.within.last) {
+			continue
+		}
+		if err := s.startDay(ctx, d); err != nil {
+			return err
+		}
+		for len(s.queue) > 0 {
+			next := s.queue[len(s.queue)-1]
+			if !yield(next.head, nil) {
+				return nil
+			}
+			s.queue = s.queue[:len(s.queue)-1]
+			if err := s.enqueue(ctx, next); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (s *scan) startDay(ctx context.Context, d day) error {
+	lanes, err := s.store.segments(d, s.within)
+	if err != nil {
+		return err
+	}
+	for _, files := range lanes {
+		if err := s.enqueue(ctx, &cursor{scan: s, files: files}); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// enqueue moves a cursor to its next report and queues it, or else closes it.
+func (s *scan) enqueue(ctx context.Context, c *cursor) error {
+	if found, err := c.advance(ctx); !found {
+		c.close()
+		return err
+	}
+	place := sort.Search(len(s.queue), func(i int) bool { return s.queue[i].head.Trace.Before(c.head.Trace) })
+	s.queue = slices.Insert(s.queue, place, c)
+	return nil
+}
+
+// cursor walks through one lane's files.
+type cursor struct {
+	scan    *scan
+	files   []segment // the first is being read
+	reader  *fileReader
+	batch   [batchRows]parquet.Row
+	pending []parquet.Row // the unread end of batch
+	head    report.Raw
+}
+
+// advance puts the next report that matches into head.
+func (c *cursor) advance(ctx context.Context) (found bool, err error) {
+	for !found && len(c.files) > 0 {
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
+		file := c.files[0]
+		if len(c.pending) == 0 {
+			err = c.refill()
+		} else {
+			found, err = c.takeRow()
+		}
+		if err != nil {
+			return false, fmt.Errorf("read the archive file %s: %w", c.scan.store.path(file), err)
+		}
+	}
+	return found, nil
+}
+
+// refill reads more rows, or steps to the next file.
+func (c *cursor) refill() (err error) {
+	if file := c.files[0]; c.reader == nil {
+		if c.reader, err = openFile(c.scan.store.path(file), file.checksum, c.scan.within); err != nil {
+			return err
+		}
+	}
+	count, err := c.reader.read(c.batch[:])
+	if c.pending = c.batch[:count]; count == 0 {
+		c.close()
+		c.files = c.files[1:]
+	}
+	return err
+}
+
+func (c *cursor) takeRow() (matches bool, err error) {
+	values := c.pending[0]
+	c.pending = c.pending[1:]
+	if c.head, err = decodeIdentity(values, c.files[0].lane); err != nil || !c.scan.filter.Matches(&c.head) {
+		return false, err
+	}
+	decodeContent(&c.head, values)
+	return true, nil
+}
+
+func (c *cursor) close() {
+	if c.reader != nil {
+		c.reader.close()
+		c.reader = nil
+	}
+}
