@@ -74,7 +74,8 @@ func (s *sessions) save(c *connection) {
 	if !c.session.persistent {
 		return
 	}
-	saved := append(s.saved[c.device.ID], savedSession{c.session.clientID, c.subscriptions.load()})
+	saved := s.saved[c.device.ID]
+	saved = append(saved, savedSession{c.session.clientID, c.subscriptions.load()})
 	s.saved[c.device.ID] = slices.Delete(saved, 0, max(len(saved)-maxSavedPerDevice, 0))
 }
 
