@@ -29,6 +29,7 @@ const (
 func newAPI(engine *gin.Engine) huma.API {
 	schemas := huma.NewMapRegistry("#/components/schemas/", schemaName)
 	schemas.RegisterTypeAlias(reflect.TypeFor[uuid.UUID](), reflect.TypeFor[uuidSchema]())
+	schemas.RegisterTypeAlias(reflect.TypeFor[errorResponse](), reflect.TypeFor[apiError]())
 	config := huma.Config{
 		OpenAPI: &huma.OpenAPI{
 			Info: &huma.Info{Title: "Millrace", Version: "1"},

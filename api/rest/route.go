@@ -6,6 +6,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
@@ -127,7 +128,8 @@ func (r route) operation() huma.Operation {
 		DefaultStatus: http.StatusOK, MaxBodyBytes: maxPublicBodyBytes,
 	}
 	if r.who != public {
-		op.MaxBodyBytes, op.Security = maxBodyBytes, []map[string][]string{{securityScheme: {}}}
+		op.MaxBodyBytes, op.BodyReadTimeout = maxBodyBytes, time.Minute
+		op.Security = []map[string][]string{{securityScheme: {}}}
 	}
 	return op
 }

@@ -1,0 +1,104 @@
+package rest
+
+import (
+	"fmt"
+	"strings"
+	"testing"
+
+	"github.com/golang-jwt/jwt/v5"
+
+	"github.com/millrace/millrace/internal/auth"
+)
+
+const login = "POST /api/auth/login"
+
+func (f *fixture) bearer(tokens response) client {
+	return client{f: f, authorization: "Bearer " + tokens.want(200).at("token")}
+}
+
+func TestLoginRefreshAndChangePassword(t *testing.T) {
+	f := newFixture(t)
+	user := f.addUser(auth.User{Email: "ada@example.com", Authority: auth.TenantAdmin, TenantID: f.tenant}, "first password").user
+	tokens := f.anonymous.send(login, `{"username":"ada@example.com","password":"first password"}`)
+	ada, refresh := f.bearer(tokens), `{"refreshToken":"`+tokens.at("refreshToken")+`"}`
+	f.bearer(f.anonymous.send("POST /api/auth/token", refresh)).send("GET /api/auth/user", "").wantJSON(fmt.Sprintf(
+		`{"id":%s,"createdTime":%d,"tenantId":%s,"customerId":%s,"version":1,"email":"ada@example.com","name":"ada@example.com",
+		"authority":"TENANT_ADMIN","firstName":null,"lastName":null,"phone":null,"additionalInfo":null,"operator":false}`,
+		idJSON("USER", user.ID), user.CreatedTime, idJSON("TENANT", f.tenant), idJSON("CUSTOMER", auth.Nobody)))
+
+	claims := jwt.MapClaims{}
+	token, _, err := jwt.NewParser().ParseUnverified(tokens.at("token"), claims)
+	if err != nil {
+		t.Fatal(err)
+	}
+	got := fmt.Sprintln(token.Method.Alg(), claims["sub"], claims["scopes"], claims["tenantId"], claims["exp"].(float64)-claims["iat"].(float64))
+	if want := fmt.Sprintln("HS512 ada@example.com [TENANT_ADMIN]", f.tenant, 9000); got != want {
+		t.Errorf("token has %s, want %s", got, want)
+	}
+
+	const change = "POST /api/auth/changePassword"
+	f.run([]exchange{
+		{f.anonymous, "POST /api/auth/token", `{"refreshToken":"` + tokens.at("token") + `"}`, 401, `"errorCode":10`},
+		{ada, change, `{"currentPassword":"a guess","newPassword":"second password"}`, 400, "currentPassword"},
+		{ada, change, `{"currentPassword":"first password","newPassword":"tiny"}`, 401, `"errorCode":45`},
+	})
+	f.bearer(ada.send(change, `{"currentPassword":"first password","newPassword":"second password"}`)).send("GET /api/auth/user", "").want(200)
+	ada.send("GET /api/auth/user", "").want(401, `"Token has expired","errorCode":11`)
+	f.anonymous.send("POST /api/auth/token", refresh).want(401)
+}
+
+func TestFailedLoginsRevealNothingAndLock(t *testing.T) {
+	f := newFixture(t)
+	const refusal = `"Invalid username or password","errorCode":10`
+	f.anonymous.send(login, `{"username":"admin@example.com","password":""}`).want(401, refusal)
+	f.anonymous.send(login, `{"username":"a\u0000"}`).want(401, refusal)
+	for range 5 {
+		f.anonymous.send(login, `{"username":"nobody@example.com","password":"a guess"}`).want(401, refusal)
+	}
+	f.anonymous.send(login, `{"username":"nobody@example.com","password":"a guess"}`).want(429, `"errorCode":33`)
+}
+
+func TestAPIKeys(t *testing.T) {
+	f := newFixture(t)
+	created := f.customerUser.send("POST /api/apiKey", `{"description":"Night export"}`).want(200, `"enabled":true`)
+	value, key := created.at("value"), "/api/apiKey/"+created.at("id.id")
+	script := client{f: f, authorization: "ApiKey " + value}
+	expired := client{f: f, authorization: "ApiKey " + f.admin.send("POST /api/apiKey", `{"expirationTime":1}`).at("value")}
+
+	listed := f.admin.send("GET /api/apiKeys/"+f.customerUser.user.ID.String()+"?pageSize=5&textSearch=night", "").want(200, `"totalElements":1`)
+	var stored string
+	f.db.Read(t.Context()).Raw("SELECT (SELECT group_concat(value_hash) FROM api_key) || group_concat(action_data) FROM audit_log").Scan(&stored)
+	if !strings.HasPrefix(value, "tb_") || !strings.Contains(stored, "Night export") || strings.Contains(stored+listed.Body.String(), value) {
+		t.Errorf("key %s is kept or shown again: %s %s", value, stored, listed.Body)
+	}
+	const whoAmI = "GET /api/auth/user"
+	f.run([]exchange{
+		{script, whoAmI, "", 200, "driver@example.com"},
+		{expired, whoAmI, "", 401, "expired"},
+		{f.admin, "PUT " + key + "/enabled/false", "{}", 200, `"enabled":false`},
+		{script, whoAmI, "", 401, "disabled"},
+		{f.admin, "PUT " + key + "/enabled/true", "", 200, `"enabled":true`},
+		{script, "DELETE " + key, "", 200, ""},
+		{script, whoAmI, "", 401, "not known"},
+		{f.admin, "DELETE " + key, "", 404, ""},
+		{f.admin, "POST /api/apiKey", `{"enabled":false}`, 200, `"enabled":false`},
+		{f.admin, "POST /api/apiKey", `{"description":"\u0000"}`, 400, "description"},
+	})
+}
+
+func TestOnlySystemAdministratorsNameOperators(t *testing.T) {
+	f := newFixture(t)
+	operator := func(c client) string { return "POST /api/user/" + c.user.ID.String() + "/operator/" }
+	keyOfOperator := `{"userId":` + idJSON("USER", f.operator.user.ID) + `}`
+	f.run([]exchange{
+		{f.operator, operator(f.admin) + "true", "", 403, ""},
+		{f.admin, "POST /api/apiKey", keyOfOperator, 403, ""},
+		{f.sysAdmin, operator(f.customerUser) + "true", "", 403, ""},
+		{f.sysAdmin, operator(f.sysAdmin) + "false", "", 400, "always an operator"},
+		{f.sysAdmin, operator(f.admin) + "perhaps", "", 400, "operator: "},
+		{f.sysAdmin, operator(f.admin) + "true", "", 200, `"operator":true`},
+		{f.admin, "GET /api/auth/user", "", 200, `"operator":true`},
+		{f.sysAdmin, operator(f.operator) + "false", "", 200, `"operator":false`},
+		{f.operator, "GET /api/auth/user", "", 200, `"operator":false`},
+	})
+}
