@@ -63,6 +63,12 @@ func (c *cache) load(id uuid.UUID) (*entity, error) {
 		return nil, err
 	}
 	e := &entity{bytes: entityBytes}
+	if pages.Last() {
+		key := pages.Key()
+		if lastPage := binary.BigEndian.Uint32(key[len(key)-4:]); lastPage > 0 {
+			e.entries = make([]latest.Entry, 0, (lastPage+1)*pageEntries)
+		}
+	}
 	for ok := pages.First(); ok && err == nil; ok = pages.Next() {
 		err = e.addPage(pages.Value())
 	}

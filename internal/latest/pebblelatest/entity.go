@@ -133,10 +133,6 @@ func (e *entity) addPage(page []byte) error {
 		entry.Time += in.Varint()
 		entry.Arrived += in.Varint()
 		entry.Value = in.Value(model.Kind(in.Byte()))
-		if len(e.entries) == cap(e.entries) {
-			// Doubling: append's gentler growth would copy a wide entity many times.
-			e.entries = slices.Grow(e.entries, len(e.entries))
-		}
 		e.add(entry)
 	}
 	return in.Err()

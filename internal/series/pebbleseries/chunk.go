@@ -106,6 +106,7 @@ func (d *chunkDecoder) appendSlot(points []series.Point, c chunk, slot byte) ([]
 
 // appendAll appends every point to its column of t.
 func (d *chunkDecoder) appendAll(t *table, c chunk) error {
+	want := uint64(t.points()) + c.points
 	err := d.readTimes(c)
 	in := wire.NewReader(c.columns)
 	for err == nil && in.Len() > 0 {
@@ -114,6 +115,9 @@ func (d *chunkDecoder) appendAll(t *table, c chunk) error {
 			return wire.ErrDamaged
 		}
 		t[slot], err = d.appendPoints(t[slot], column)
+	}
+	if err == nil && uint64(t.points()) != want {
+		return wire.ErrDamaged
 	}
 	return err
 }
