@@ -41,7 +41,7 @@ func insertCredentials(c *change, devices []Device) error {
 		rows[i] = Credentials{Version: 1, DeviceID: device.ID, CredentialsType: accessTokenType, CredentialsID: device.AccessToken}
 		rows[i].ID, rows[i].CreatedTime = newID()
 	}
-	return credentialsError(c.CreateInBatches(rows, rowsPerInsert).Error)
+	return credentialsError(c.Create(rows).Error)
 }
 
 func credentialsError(err error) error {

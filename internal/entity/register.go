@@ -14,9 +14,6 @@ import (
 	"github.com/millrace/millrace/internal/model"
 )
 
-// rowsPerInsert is small because SQLite's driver binds parameters in quadratic time.
-const rowsPerInsert = 16
-
 // Registration asks for a device that a report named.
 type Registration struct {
 	TenantID uuid.UUID
@@ -81,7 +78,7 @@ func (s *Service) register(c *change, kind Registration, names []string) error {
 		listed := device.listed()
 		c.AfterCommit(func() { s.Directory.putDevice(listed) })
 	}
-	if err := c.CreateInBatches(devices, rowsPerInsert).Error; err != nil {
+	if err := c.Create(devices).Error; err != nil {
 		return err
 	}
 	return insertCredentials(c, devices)
