@@ -18,8 +18,8 @@ const (
 	Pending Status = 'P'
 )
 
-// Statuses lists those that people see.
-var Statuses = []Status{Success, Failed, Skipped, Owed, Deferred, Pending}
+// NodeStatuses lists those that a row of a trace can have.
+var NodeStatuses = []Status{Success, Failed, Skipped, Owed, Deferred}
 
 func (s Status) String() string {
 	switch s {

@@ -1,0 +1,68 @@
+// Package alarms evaluates the alarm rules of device profiles.
+package alarms
+
+import (
+	"encoding/json"
+
+	"github.com/millrace/millrace/internal/model"
+)
+
+// definition is one element of ThingsBoard's profileData.alarms.
+type definition struct {
+	AlarmType   string                             `json:"alarmType"`
+	CreateRules map[model.Severity]*ruleDefinition `json:"createRules"`
+	ClearRule   *ruleDefinition                    `json:"clearRule"`
+	model.Propagation
+}
+
+type ruleDefinition struct {
+	Condition struct {
+		Spec    typed              `json:"spec"`
+		Filters []filterDefinition `json:"condition"`
+	} `json:"condition"`
+	Schedule     typed           `json:"schedule"`
+	AlarmDetails string          `json:"alarmDetails"`
+	DashboardID  json.RawMessage `json:"dashboardId"`
+}
+
+type typed struct {
+	Type string `json:"type"`
+}
+
+type filterDefinition struct {
+	Key struct {
+		Type string `json:"type"`
+		Key  string `json:"key"`
+	} `json:"key"`
+	// Value is what a filter on a CONSTANT tests.
+	Value     any                 `json:"value"`
+	Predicate predicateDefinition `json:"predicate"`
+}
+
+type predicateDefinition struct {
+	Type       string `json:"type"`
+	Operation  string `json:"operation"`
+	IgnoreCase bool   `json:"ignoreCase"`
+	Value      struct {
+		DefaultValue any `json:"defaultValue"`
+		UserValue    any `json:"userValue"`
+	} `json:"value"`
+	Predicates []predicateDefinition `json:"predicates"`
+}
+
+// scalar gives the zero Value for anything but a JSON number, string or boolean.
+func scalar(decoded any) model.Value {
+	switch value := decoded.(type) {
+	case float64:
+		if whole := int64(value); float64(whole) == value {
+			return model.Int(whole)
+		}
+		return model.Float(value)
+	case string:
+		return model.String(value)
+	case bool:
+		return model.Bool(value)
+	default:
+		return model.Value{}
+	}
+}

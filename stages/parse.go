@@ -1,0 +1,105 @@
+package stages
+
+import (
+	"context"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/payload"
+	"github.com/millrace/millrace/internal/report"
+)
+
+// noProfile holds the defaults for a report whose profile does not exist yet.
+var noProfile = &model.Profile{}
+
+// Parse is n1: it turns bytes into readings, as the report's profile says.
+type Parse struct {
+	Directory Directory
+	Limits    model.Limits
+
+	parser payload.Parser
+	// readings backs those of all the batch's reports.
+	readings []model.Reading
+}
+
+// Run implements Stage.
+func (s *Parse) Run(_ context.Context, batch *Batch) error {
+	clear(s.readings)
+	s.readings = s.readings[:0]
+	batch.Each(s.parse)
+	return nil
+}
+
+func (s *Parse) parse(r *report.Report) {
+	form := s.bind(r)
+	if form == payload.FormUnknown {
+		r.Fail("unknown_topic: no payload form is known for %.200q; publish to %s or a plant topic, or add it to a profile's topics",
+			r.Raw.Topic, payload.TopicTelemetry)
+		return
+	}
+	start := len(s.readings)
+	result, err := s.parser.Parse(s.readings, form, r.Raw.Payload, &payload.Options{
+		Limits: s.Limits, Arrived: r.Raw.Trace.Arrived,
+		PointMember: r.Profile.Pipeline.PointMember, TimeUnit: r.Profile.Pipeline.TimeUnit,
+	})
+	if err != nil {
+		r.Fail("bad_payload: %v", err)
+		return
+	}
+	s.readings = result.Readings
+	r.Readings = s.readings[start:len(s.readings):len(s.readings)]
+	r.Named, r.Code = form != payload.FormTelemetry, result.Code
+	r.BadTime, r.BrokenClock = result.BadTime, result.BrokenClock
+	switch notes := strings.Join(result.Notes, "; "); {
+	case len(r.Readings) > 0:
+		r.Outcome.Message = notes
+	case notes == "":
+		r.Outcome.Message = "empty: the report has no readings"
+	default:
+		r.Fail("no_readings: %s", notes)
+	}
+}
+
+// bind finds the report's payload form and its profile: its device's, or else the one that the topic names.
+func (s *Parse) bind(r *report.Report) payload.Form {
+	raw := &r.Raw
+	form, _ := payload.FormOfTopic(raw.Topic)
+	if form == payload.FormUnknown {
+		if s.Directory.ProfileByTopic(raw.Tenant, raw.Topic) == nil {
+			return form
+		}
+		form = payload.FormPlant
+		// Ingress did not look for a device code if the topic was added to its profile later.
+		if code := payload.Split(nil, form, raw.Payload, s.Limits)[0].Code; code != raw.Code && strings.TrimSpace(code) != "" {
+			raw.Code, raw.Device = code, uuid.Nil
+		}
+	}
+	if device, _ := resolve(s.Directory, raw); device != nil {
+		r.Profile = s.Directory.Profile(device.ProfileID)
+	} else {
+		r.Profile, _ = topicProfile(s.Directory, raw)
+	}
+	if r.Profile == nil {
+		r.Profile = noProfile
+	}
+	return form
+}
+
+// resolve gives the device that a report was about on arrival, or else the one that its code names now.
+func resolve(directory Directory, raw *report.Raw) (*model.Device, error) {
+	if raw.Device != uuid.Nil {
+		return directory.Device(raw.Device), nil
+	}
+	return directory.DeviceByCode(raw.Tenant, raw.Code)
+}
+
+// topicProfile gives the profile for an unknown device, if it exists, and its name in any case.
+func topicProfile(directory Directory, raw *report.Raw) (*model.Profile, string) {
+	if profile := directory.ProfileByTopic(raw.Tenant, raw.Topic); profile != nil {
+		return profile, profile.Name
+	}
+	_, name := payload.FormOfTopic(raw.Topic)
+	return directory.ProfileByName(raw.Tenant, name), name
+}
