@@ -15,16 +15,18 @@ import (
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/outbox"
+	"github.com/millrace/millrace/internal/telemetry"
 )
 
 const maxBodyBytes = 16 << 20
 
 // Services are what the routes call.
 type Services struct {
-	Auth     *auth.Service
-	Entities *entity.Service
-	Actions  *action.Service
-	Outbox   *outbox.Outbox
+	Auth      *auth.Service
+	Entities  *entity.Service
+	Telemetry *telemetry.Service
+	Actions   *action.Service
+	Outbox    *outbox.Outbox
 }
 
 type server struct {
@@ -50,6 +52,7 @@ func New(services Services) http.Handler {
 	s.apiKeyRoutes()
 	s.profileRoutes()
 	s.deviceRoutes()
+	s.telemetryRoutes()
 	return engine
 }
 
