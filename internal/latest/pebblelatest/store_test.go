@@ -36,10 +36,10 @@ func check(t testing.TB, err error) {
 	}
 }
 
-func sweepOf(keys int, offset int64) latesttest.Values {
+func sweepOf(keys int) latesttest.Values {
 	values := latesttest.Values{}
 	for k := range keys {
-		values[fmt.Sprint("temperature.", k)] = latesttest.At(offset, model.Float(float64(k)/10))
+		values[fmt.Sprint("temperature.", k)] = latesttest.At(0, model.Float(float64(k)/10))
 	}
 	return values
 }
@@ -59,7 +59,7 @@ func TestContract(t *testing.T) {
 func TestSyncedChangesSurvivePowerLoss(t *testing.T) {
 	for _, limit := range []int{cacheBytes, 0} {
 		fs, fibre, gone := vfs.NewCrashableMem(), uuid.New(), uuid.New()
-		store, want := openOn(t, fs), sweepOf(300, 0)
+		store, want := openOn(t, fs), sweepOf(300)
 		store.cache.limit = limit
 		latesttest.Write(t, store, fibre, want)
 		latesttest.Write(t, store, gone, want)
@@ -77,12 +77,12 @@ func TestSyncedChangesSurvivePowerLoss(t *testing.T) {
 func TestCloseSaves(t *testing.T) {
 	fs, pump := vfs.NewCrashableMem(), uuid.New()
 	store := openOn(t, fs)
-	latesttest.Write(t, store, pump, sweepOf(3, 0))
+	latesttest.Write(t, store, pump, sweepOf(3))
 	check(t, store.Close())
 	if err := store.Sync(t.Context()); !errors.Is(err, errClosed) {
 		t.Errorf("Sync() after Close() = %v", err)
 	}
-	latesttest.Expect(t, openOn(t, fs.CrashClone(vfs.CrashCloneCfg{})), pump, sweepOf(3, 0))
+	latesttest.Expect(t, openOn(t, fs.CrashClone(vfs.CrashCloneCfg{})), pump, sweepOf(3))
 }
 
 func TestSyncCostsOneFsyncOrNone(t *testing.T) {
@@ -95,7 +95,7 @@ func TestSyncCostsOneFsyncOrNone(t *testing.T) {
 	})))
 	before := fsyncs.Load()
 	for range 50 {
-		latesttest.Write(t, store, uuid.New(), sweepOf(3, 0))
+		latesttest.Write(t, store, uuid.New(), sweepOf(3))
 	}
 	for range 4 {
 		check(t, store.Sync(t.Context()))
@@ -107,14 +107,14 @@ func TestSyncCostsOneFsyncOrNone(t *testing.T) {
 
 func TestIdleEntitiesLeaveMemory(t *testing.T) {
 	store, idle, busy := openOn(t, vfs.NewMem()), uuid.New(), uuid.New()
-	latesttest.Write(t, store, idle, sweepOf(3, 0))
+	latesttest.Write(t, store, idle, sweepOf(3))
 	check(t, store.Sync(t.Context()))
-	latesttest.Write(t, store, busy, sweepOf(3, 0))
+	latesttest.Write(t, store, busy, sweepOf(3))
 	store.cache.sweep(time.Now().Add(sweepEvery))
 	if c := &store.cache; len(c.entities) != 1 || c.entities[busy] == nil || c.bytes != c.entities[busy].bytes {
 		t.Errorf("memory holds %v, counted as %d bytes; want only the busy entity", c.entities, c.bytes)
 	}
-	latesttest.Expect(t, store, idle, sweepOf(3, 0))
+	latesttest.Expect(t, store, idle, sweepOf(3))
 }
 
 // Stores in the field hold these bytes: a change needs a new format number.
@@ -147,7 +147,7 @@ func BenchmarkWrite(b *testing.B) {
 		b.Run(fmt.Sprintf("%d devices of %d keys", c.devices, c.keys), func(b *testing.B) {
 			b.Chdir(b.TempDir())
 			store, rows := openOn(b, nil), make([]latest.Row, 1)
-			for key, value := range sweepOf(c.keys, 0) {
+			for key, value := range sweepOf(c.keys) {
 				rows[0].Values = append(rows[0].Values, latest.Entry{Key: key, Newest: value})
 			}
 			devices := make([]uuid.UUID, c.devices)
