@@ -71,7 +71,9 @@ func (m *metrics) observeArchive(run tracelog.ArchiveRun) {
 }
 
 // Describe implements prometheus.Collector.
-func (o *Orchestrator) Describe(descs chan<- *prometheus.Desc) { prometheus.DescribeByCollect(o, descs) }
+func (o *Orchestrator) Describe(descs chan<- *prometheus.Desc) {
+	prometheus.DescribeByCollect(o, descs)
+}
 
 // Collect implements prometheus.Collector.
 func (o *Orchestrator) Collect(out chan<- prometheus.Metric) {

@@ -47,11 +47,13 @@ func Open(ctx context.Context, database db.DB, nodes []string) (*Control, error)
 	if err != nil {
 		return nil, fmt.Errorf("define the workflow: %w", err)
 	}
-	c.current.Store(&Switches{Off: map[string]Pause{}, outdated: make(chan struct{})})
-	if err := c.refresh(ctx); err != nil {
+	stored, _, err := c.load(database.Read(ctx))
+	if err != nil {
 		return nil, fmt.Errorf("load the switches: %w", err)
 	}
-	return c, nil
+	stored.outdated = make(chan struct{})
+	c.current.Store(stored)
+	return c, c.refresh(ctx)
 }
 
 // Versions lists every version that has run here; number n is at index n-1.
@@ -96,21 +98,18 @@ func (c *Control) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	due := stored.due(time.Now())
+	now := time.Now()
+	due := stored.due(now)
 	entry := audit.Entry{UserName: "SQL", Action: "UPDATED", Data: map[string]any{"status": stored.Status(), "switches": stored.Values(c.Version())}}
 	switch {
 	case len(due) > 0:
-		entry = audit.Entry{UserName: "timer", Action: "ACTIVATED", Data: map[string]any{"nodes": due}}
+		entry = audit.Entry{UserName: "timer", Action: "UPDATED", Data: map[string]any{"switchedBack": due}}
 	case !stalePauses && stored.equal(c.Switches()):
-		return nil
-	case !stalePauses && c.problem.Load() == nil:
-		// At start-up there is nothing to compare with, and so no change to record.
-		c.publish(stored)
 		return nil
 	}
 	return c.write(ctx, entry, func(s *Switches) {
-		for _, node := range due {
-			delete(s.Off, node)
+		for _, node := range s.due(now) {
+			s.switchBack(node)
 		}
 	})
 }
@@ -134,7 +133,8 @@ func (c *Control) write(ctx context.Context, entry audit.Entry, edit func(*Switc
 		next, _, err := c.load(tx.DB)
 		if err != nil {
 			// A row that was spoilt by hand must not keep an operator from switching.
-			next = &Switches{Stopped: c.Switches().Stopped, Off: maps.Clone(c.Switches().Off)}
+			held := c.Switches()
+			next = &Switches{Stopped: held.Stopped, Off: maps.Clone(held.Off), trials: maps.Clone(held.trials)}
 		}
 		edit(next)
 		if err := next.save(tx.DB, c.Version()); err != nil {
@@ -169,15 +169,25 @@ func (c *Control) Disable(ctx context.Context, by Actor, node string, pause Paus
 		return err
 	}
 	pause.By, pause.Since = by.Name, time.Now().UnixMilli()
-	return c.change(ctx, by, false, map[string]any{"node": node, "pause": pause}, func(s *Switches) { s.Off[node] = pause })
+	return c.change(ctx, by, false, map[string]any{"node": node, "pause": pause}, func(s *Switches) {
+		s.Off[node] = pause
+		delete(s.trials, node)
+	})
 }
 
-// Enable switches a node on.
-func (c *Control) Enable(ctx context.Context, by Actor, node, reason string) error {
+// Enable switches a node on. With until, in Unix milliseconds, it then goes back off as it was.
+func (c *Control) Enable(ctx context.Context, by Actor, node, reason string, until int64) error {
 	if err := c.checkSwitch(node); err != nil {
 		return err
 	}
-	return c.change(ctx, by, true, map[string]any{"node": node, "reason": reason}, func(s *Switches) { delete(s.Off, node) })
+	return c.change(ctx, by, true, map[string]any{"node": node, "reason": reason, "until": until}, func(s *Switches) {
+		pause, wasOff := s.Off[node]
+		delete(s.Off, node)
+		delete(s.trials, node)
+		if wasOff && until != 0 {
+			s.trials[node] = trial{Pause: pause, OnUntil: until}
+		}
+	})
 }
 
 func (c *Control) checkSwitch(node string) error {

@@ -23,7 +23,15 @@ type Switches struct {
 	// Off has an entry for each node that is switched off.
 	Off map[string]Pause
 
+	// trials has the nodes that are on only for a time.
+	trials   map[string]trial
 	outdated chan struct{}
+}
+
+// trial is an entry of pauses_json. With OnUntil the node is on until then, and the pause comes back afterwards.
+type trial struct {
+	Pause
+	OnUntil int64 `json:"onUntil,omitempty"`
 }
 
 // Pause says why a node is off. It is zero for a switch changed with SQL.
@@ -57,17 +65,31 @@ func (s *Switches) Status() string {
 func (s *Switches) Outdated() <-chan struct{} { return s.outdated }
 
 func (s *Switches) equal(other *Switches) bool {
-	return s.Stopped == other.Stopped && maps.Equal(s.Off, other.Off)
+	return s.Stopped == other.Stopped && maps.Equal(s.Off, other.Off) && maps.Equal(s.trials, other.trials)
 }
 
-// due lists the nodes whose time off has ended.
+// due lists the nodes whose time off, or on, has ended.
 func (s *Switches) due(now time.Time) (nodes []string) {
 	for node, pause := range s.Off {
 		if pause.Until != 0 && pause.Until <= now.UnixMilli() {
 			nodes = append(nodes, node)
 		}
 	}
+	for node, trial := range s.trials {
+		if trial.OnUntil <= now.UnixMilli() {
+			nodes = append(nodes, node)
+		}
+	}
 	return nodes
+}
+
+func (s *Switches) switchBack(node string) {
+	if trial, on := s.trials[node]; on {
+		s.Off[node] = trial.Pause
+		delete(s.trials, node)
+	} else {
+		delete(s.Off, node)
+	}
 }
 
 // stateRow is wf_runtime_state, which operators may also edit with SQL.
@@ -92,22 +114,25 @@ func (row stateRow) parse(version Version) (switches *Switches, stalePauses bool
 	if err := json.Unmarshal([]byte(row.SwitchesJSON), &values); err != nil {
 		return nil, false, fmt.Errorf("wf_runtime_state.switches_json is not a JSON object: %w", err)
 	}
-	var pauses map[string]Pause
+	var pauses map[string]trial
 	if err := json.Unmarshal([]byte(row.PausesJSON), &pauses); err != nil {
 		return nil, false, fmt.Errorf("wf_runtime_state.pauses_json is not a JSON object: %w", err)
 	}
-	switches = &Switches{Stopped: status == statusStopped, Off: map[string]Pause{}}
+	switches = &Switches{Stopped: status == statusStopped, Off: map[string]Pause{}, trials: map[string]trial{}}
 	for node, value := range values {
 		// SQLite's json_set writes false as 0.
 		on, err := strconv.ParseBool(fmt.Sprint(value))
 		switch {
 		case err != nil:
 			return nil, false, fmt.Errorf("wf_runtime_state.switches_json: %s is %v: it must be true or false", node, value)
+		case on && pauses[node].OnUntil != 0:
+			switches.trials[node] = pauses[node]
+			delete(pauses, node)
 		case on:
 		case !slices.Contains(version.Switchable(), node):
 			return nil, false, fmt.Errorf("wf_runtime_state.switches_json: %q has no switch; these have: %s", node, strings.Join(version.Switchable(), ", "))
 		default:
-			switches.Off[node] = pauses[node]
+			switches.Off[node] = pauses[node].Pause
 			delete(pauses, node)
 		}
 	}
@@ -131,7 +156,11 @@ func (s *Switches) save(tx *gorm.DB, version Version) error {
 	if err != nil {
 		return err
 	}
-	pausesJSON, err := json.Marshal(s.Off)
+	pauses := maps.Clone(s.trials)
+	for node, pause := range s.Off {
+		pauses[node] = trial{Pause: pause}
+	}
+	pausesJSON, err := json.Marshal(pauses)
 	if err != nil {
 		return err
 	}

@@ -143,4 +143,3 @@ func (f *Finder) raw(ctx context.Context, id report.TraceID) (raw report.Raw, fo
 	}
 	return raw, false, nil
 }
-

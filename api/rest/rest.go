@@ -9,24 +9,39 @@ import (
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/gin-gonic/gin"
+	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/millrace/millrace/internal/action"
+	"github.com/millrace/millrace/internal/alarm"
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/outbox"
 	"github.com/millrace/millrace/internal/telemetry"
+	"github.com/millrace/millrace/orchestrator"
+	"github.com/millrace/millrace/runtime"
+	"github.com/millrace/millrace/tracelog"
 )
 
 const maxBodyBytes = 16 << 20
 
 // Services are what the routes call.
 type Services struct {
-	Auth      *auth.Service
-	Entities  *entity.Service
-	Telemetry *telemetry.Service
-	Actions   *action.Service
-	Outbox    *outbox.Outbox
+	Auth         *auth.Service
+	Entities     *entity.Service
+	Telemetry    *telemetry.Service
+	Actions      *action.Service
+	Outbox       *outbox.Outbox
+	Alarms       *alarm.Service
+	Ingress      *ingress.Ingress
+	Limits       model.Limits
+	Control      *runtime.Control
+	Orchestrator *orchestrator.Orchestrator
+	Traces       *tracelog.Finder
+	Metrics      prometheus.Gatherer
+	// Ready tells whether reports are being taken.
+	Ready func() bool
 }
 
 type server struct {
@@ -53,6 +68,12 @@ func New(services Services) http.Handler {
 	s.profileRoutes()
 	s.deviceRoutes()
 	s.telemetryRoutes()
+	s.alarmRoutes()
+	s.ingestRoutes()
+	s.workflowRoutes()
+	s.traceRoutes()
+	s.replayRoutes()
+	s.healthRoutes()
 	return engine
 }
 

@@ -21,6 +21,8 @@ type Cause struct {
 	// Pace is the per-device limit of the device's profile.
 	Pace     time.Duration
 	Readings []model.Reading
+	// Replayed has the lifetime of commands count from now: someone has asked for them.
+	Replayed bool
 }
 
 // Commands makes the commands that follow an event, oldest action first. It
@@ -42,6 +44,9 @@ func (s *Service) Commands(event model.AlarmEvent, cause Cause) (commands []outb
 
 func (c *compiled) command(f *facts) outbox.Command {
 	arrived := time.Unix(0, f.Trace.Arrived).UnixMilli()
+	if f.Replayed {
+		arrived = time.Now().UnixMilli()
+	}
 	command := outbox.Command{
 		TenantID: c.TenantID, DeviceID: f.Device.ID, TraceID: f.Trace.String(), Name: c.Name,
 		UnsafeToRepeat: c.UnsafeToRepeat, Pace: f.Pace,

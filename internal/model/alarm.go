@@ -38,6 +38,18 @@ type Alarm struct {
 	Version int64
 }
 
+// Status is ThingsBoard's name for the two flags together.
+func (a *Alarm) Status() string {
+	status := "ACTIVE"
+	if a.Cleared {
+		status = "CLEARED"
+	}
+	if a.Acknowledged {
+		return status + "_ACK"
+	}
+	return status + "_UNACK"
+}
+
 // Propagation says under which other entities an alarm is listed.
 type Propagation struct {
 	Propagate              bool     `json:"propagate"`

@@ -28,6 +28,7 @@ type row struct {
 	Topic   string `parquet:"topic,dict"`
 	Payload string `parquet:"payload,bytes"`
 	Refusal string `parquet:"refusal,dict"`
+	Gateway bool   `parquet:"from_gateway"`
 }
 
 // The columns, in row's order.
@@ -41,6 +42,7 @@ const (
 	columnTopic
 	columnPayload
 	columnRefusal
+	columnGateway
 )
 
 // set fills the row, in the buffers that it has.
@@ -51,7 +53,7 @@ func (r *row) set(raw *report.Raw) {
 	r.Sender = appendID(r.Sender[:0], &raw.Sender)
 	r.Device = appendID(r.Device[:0], &raw.Device)
 	r.Code, r.Topic, r.Refusal = validText(raw.Code), validText(raw.Topic), validText(raw.Refusal)
-	r.Payload = raw.Payload
+	r.Payload, r.Gateway = raw.Payload, raw.Gateway
 }
 
 // appendID is UUID.String without the allocation.
@@ -87,6 +89,7 @@ func decodeContent(raw *report.Raw, values parquet.Row) {
 	raw.Topic = string(values[columnTopic].ByteArray())
 	raw.Payload = string(values[columnPayload].ByteArray())
 	raw.Refusal = string(values[columnRefusal].ByteArray())
+	raw.Gateway = values[columnGateway].Boolean()
 }
 
 func decodeID(value parquet.Value) (uuid.UUID, error) {

@@ -1,0 +1,92 @@
+package rest
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net/http"
+	"strings"
+	"sync"
+
+	"github.com/gin-gonic/gin"
+
+	"github.com/millrace/millrace/internal/ingress"
+	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/payload"
+)
+
+const traceHeader = "X-Trace-Id"
+
+var errUnknownToken = newError(http.StatusUnauthorized, codeAuthentication, "No device has this access token")
+
+func (s *server) ingestRoutes() {
+	s.handlePlain(post("/api/v1/{token}/telemetry", public, "Report as the device with this access token"), func(c *gin.Context) {
+		if err := s.ingest(c); err != nil {
+			fail(c, err)
+		}
+	})
+}
+
+// ingest journals every body, so that a bad one can be found too, and returns once it is on disk.
+func (s *server) ingest(c *gin.Context) error {
+	device := s.Entities.Directory.DeviceByToken(c.Param("token"))
+	if device == nil {
+		return errUnknownToken
+	}
+	body, size, err := readReport(c.Request, s.Limits.ReportBytes)
+	if err != nil {
+		return model.Invalidf("the body was cut short: %v", err)
+	}
+	var receipt ingress.Receipt
+	if sender := s.Ingress.Sender(device.ID); size > s.Limits.ReportBytes {
+		receipt, err = sender.RefuseOversized(c.Request.Context(), payload.TopicHTTP, size)
+	} else {
+		receipt, err = sender.Submit(c.Request.Context(), payload.TopicHTTP, body)
+	}
+	if errors.Is(err, ingress.ErrUnknownSender) {
+		return errUnknownToken
+	}
+	if err != nil || receipt.Commit.Err() != nil {
+		return newError(http.StatusServiceUnavailable, codeGeneral, "The report was not stored: send it again")
+	}
+	c.Header(traceHeader, receipt.Trace.String())
+	if size > s.Limits.ReportBytes {
+		return newError(http.StatusRequestEntityTooLarge, codeBadRequest,
+			fmt.Sprintf("The report has %d bytes and the limit is %d; trace id %s", size, s.Limits.ReportBytes, receipt.Trace))
+	}
+	if err := checkSyntax(body, &payload.Options{Limits: s.Limits, Arrived: receipt.Trace.Arrived}); err != nil {
+		return model.Invalidf("%v; trace id %s", err, receipt.Trace)
+	}
+	return nil
+}
+
+// readReport gives the size of a body, and the body if that is within the limit.
+func readReport(request *http.Request, limit int) (body string, size int, err error) {
+	if request.ContentLength > int64(limit) {
+		return "", int(request.ContentLength), nil
+	}
+	var text strings.Builder
+	text.Grow(int(max(request.ContentLength, 0)))
+	scratch := readers.Get().(*reportReader)
+	defer readers.Put(scratch)
+	read, err := io.CopyBuffer(&text, io.LimitReader(request.Body, int64(limit)+1), scratch.buffer[:])
+	return text.String(), int(read), err
+}
+
+// reportReader is the scratch space of one request.
+type reportReader struct {
+	buffer   [16 << 10]byte
+	parser   payload.Parser
+	readings []model.Reading
+}
+
+var readers = sync.Pool{New: func() any { return new(reportReader) }}
+
+// checkSyntax asks n1's parser, since HTTP can tell the sender at once.
+func checkSyntax(body string, options *payload.Options) error {
+	scratch := readers.Get().(*reportReader)
+	defer readers.Put(scratch)
+	result, err := scratch.parser.Parse(scratch.readings[:0], payload.FormTelemetry, body, options)
+	scratch.readings = result.Readings
+	return err
+}

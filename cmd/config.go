@@ -1,0 +1,154 @@
+package cmd
+
+import (
+	"bytes"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/urfave/cli/v3"
+	"go.yaml.in/yaml/v3"
+
+	"github.com/millrace/millrace/internal/app"
+	"github.com/millrace/millrace/internal/fieldbus"
+	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/tracelog"
+)
+
+// maxReportBytes is the most that --max-report-bytes can be: the limit of any HTTP body.
+const maxReportBytes = 16 << 20
+
+// config is the settings of serve.
+type config struct {
+	data, http, mqtt string
+	demo             bool
+	app.Settings
+}
+
+func serveFlags() []cli.Flag {
+	const limits = "Limits"
+	defaults := model.DefaultLimits
+	return []cli.Flag{
+		&cli.StringFlag{Name: "config", Sources: variable("config"), Usage: "a YAML `FILE` whose keys are these flags, and ports"},
+		dataFlag(),
+		&cli.StringFlag{Name: "http", Sources: variable("http"), Value: "127.0.0.1:8080", Usage: "the `ADDRESS` of the REST API"},
+		&cli.StringFlag{Name: "mqtt", Sources: variable("mqtt"), Value: "127.0.0.1:1883", Usage: "the `ADDRESS` that devices publish to"},
+		&cli.BoolFlag{Name: "demo", Sources: variable("demo"), Usage: "run a simulated plant, in a tenant of its own"},
+		durationFlag("archive-every", "", 10*time.Minute, "time between archive runs"),
+		durationFlag("trace-age", limits, 7*24*time.Hour, "how long traces are kept; those of failures, four times as long"),
+		countFlag("trace-megabytes", limits, 4096, 1<<30, "how much space traces may take"),
+		countFlag("max-report-bytes", limits, defaults.ReportBytes, maxReportBytes, "size of one report"),
+		countFlag("max-nesting", limits, defaults.Nesting, 1000, "levels of JSON in a report"),
+		countFlag("max-key-bytes", limits, defaults.KeyBytes, 4096, "length of a key"),
+		countFlag("max-device-keys", limits, defaults.KeysPerDevice, 10_000_000, "different keys of one device"),
+	}
+}
+
+func durationFlag(name, category string, value time.Duration, usage string) cli.Flag {
+	return &cli.DurationFlag{
+		Name: name, Sources: variable(name), Category: category, Value: value, Usage: usage,
+		Validator: func(duration time.Duration) error {
+			if duration <= 0 {
+				return errors.New("it must be longer than zero, such as 10m")
+			}
+			return nil
+		},
+	}
+}
+
+func countFlag(name, category string, value, most int, usage string) cli.Flag {
+	return &cli.IntFlag{
+		Name: name, Sources: variable(name), Category: category, Value: value, Usage: usage, Config: cli.IntegerConfig{Base: 10},
+		Validator: func(count int) error {
+			if count < 1 || count > most {
+				return fmt.Errorf("it must be from 1 to %d", most)
+			}
+			return nil
+		},
+	}
+}
+
+// readConfig takes each setting from its flag, else its variable, else the file.
+func readConfig(command *cli.Command) (config, error) {
+	var declared []fieldbus.PortConfig
+	path := command.String("config")
+	if path != "" {
+		var err error
+		if declared, err = applyFile(command, path); err != nil {
+			return config{}, fmt.Errorf("%s: %w", path, err)
+		}
+	}
+	ports, err := fieldbus.New(declared)
+	if err != nil {
+		return config{}, fmt.Errorf("%s: %w", path, err)
+	}
+	return config{
+		data: command.String("data"), http: command.String("http"), mqtt: command.String("mqtt"), demo: command.Bool("demo"),
+		Settings: app.Settings{
+			ArchiveEvery: command.Duration("archive-every"), Ports: ports,
+			KeepTraces: tracelog.Retention{Age: command.Duration("trace-age"), Bytes: int64(command.Int("trace-megabytes")) << 20},
+			Limits: model.Limits{
+				ReportBytes: command.Int("max-report-bytes"), Nesting: command.Int("max-nesting"),
+				KeyBytes: command.Int("max-key-bytes"), KeysPerDevice: command.Int("max-device-keys"),
+			},
+		},
+	}, nil
+}
+
+// applyFile sets the flags that nothing else has set, and gives the ports.
+func applyFile(command *cli.Command, path string) ([]fieldbus.PortConfig, error) {
+	text, err := os.ReadFile(path)
+	if err != nil {
+		return nil, errors.Unwrap(err) // the caller names the path
+	}
+	var file struct {
+		Ports []fieldbus.PortConfig `yaml:"ports"`
+		Flags map[string]yaml.Node  `yaml:",inline"`
+	}
+	decoder := yaml.NewDecoder(bytes.NewReader(text))
+	decoder.KnownFields(true)
+	if err := decoder.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
+		return nil, err
+	}
+	var further yaml.Node
+	if decoder.Decode(&further) == nil && further.Content[0].Tag != "!!null" {
+		return nil, fmt.Errorf("line %d: a second document begins here; remove the ---", further.Line)
+	}
+	for key, value := range file.Flags {
+		if err := applyKey(command, key, &value); err != nil {
+			return nil, fmt.Errorf("line %d: %w", value.Line, err)
+		}
+	}
+	return file.Ports, nil
+}
+
+func applyKey(command *cli.Command, key string, value *yaml.Node) error {
+	known := []string{"ports"}
+	for _, flag := range command.Flags {
+		if name := flag.Names()[0]; name != "config" && name != "help" {
+			known = append(known, name)
+		}
+	}
+	if !slices.Contains(known, key) {
+		return fmt.Errorf("unknown key %q; the keys are %s", key, strings.Join(known, ", "))
+	}
+	var text string
+	if err := value.Decode(&text); err != nil {
+		return fmt.Errorf("%s takes one value", key)
+	}
+	if command.IsSet(key) || value.Tag == "!!null" {
+		return nil
+	}
+	var on bool
+	if _, isSwitch := command.Value(key).(bool); isSwitch && value.Decode(&on) == nil {
+		text = fmt.Sprint(on) // YAML also writes yes and off
+	}
+	if err := command.Set(key, text); err != nil {
+		return fmt.Errorf("%s is %q: %w", key, text, err)
+	}
+	return nil
+}

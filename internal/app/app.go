@@ -1,0 +1,146 @@
+// Package app puts the services together on stores that it is given, and serves them.
+package app
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/google/uuid"
+	"github.com/prometheus/client_golang/prometheus"
+	"github.com/prometheus/client_golang/prometheus/collectors"
+
+	"github.com/millrace/millrace/api/rest"
+	"github.com/millrace/millrace/internal/action"
+	"github.com/millrace/millrace/internal/alarm"
+	"github.com/millrace/millrace/internal/archive"
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/device"
+	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/fieldbus"
+	"github.com/millrace/millrace/internal/ingress"
+	"github.com/millrace/millrace/internal/journal"
+	"github.com/millrace/millrace/internal/latest"
+	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/outbox"
+	"github.com/millrace/millrace/internal/series"
+	"github.com/millrace/millrace/internal/telemetry"
+	"github.com/millrace/millrace/orchestrator"
+	"github.com/millrace/millrace/rules/alarms"
+	"github.com/millrace/millrace/runtime"
+	"github.com/millrace/millrace/stages"
+	"github.com/millrace/millrace/tracelog"
+)
+
+// Stores are one backend for each role. They stay the caller's to close.
+type Stores struct {
+	DB      db.DB
+	Journal journal.Journal
+	Series  series.Store
+	Latest  latest.Store
+	Archive archive.Store
+}
+
+// Settings are the operator's choices.
+type Settings struct {
+	Limits       model.Limits
+	ArchiveEvery time.Duration
+	KeepTraces   tracelog.Retention
+	Ports        *fieldbus.Ports
+	// Extend, if set, changes the steps of each lane.
+	Extend func([]orchestrator.Step) []orchestrator.Step
+}
+
+// App is a whole Millrace.
+type App struct {
+	rest.Services
+	settings    Settings
+	connections *device.Connections
+	ready       atomic.Bool
+}
+
+// Open loads the services. Nothing runs before Serve.
+func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
+	a := &App{settings: settings, connections: device.NewConnections()}
+	a.Limits, a.Ready = settings.Limits, a.ready.Load
+	if err := a.openModel(ctx, stores); err != nil {
+		return nil, err
+	}
+	if err := a.openPipeline(ctx, stores); err != nil {
+		return nil, err
+	}
+	a.Metrics = a.newRegistry()
+	return a, nil
+}
+
+func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
+	a.Telemetry = telemetry.New(stores.Series, stores.Latest)
+	if a.Auth, err = auth.Open(ctx, stores.DB); err != nil {
+		return err
+	}
+	if a.Entities, err = entity.Open(ctx, stores.DB, alarms.Check); err != nil {
+		return err
+	}
+	a.Entities.OnRevoked(a.revoke)
+	if a.Alarms, err = alarm.Open(ctx, stores.DB); err != nil {
+		return err
+	}
+	if a.Actions, err = action.Open(ctx, stores.DB, a.settings.Ports); err != nil {
+		return err
+	}
+	held := func() bool { return !a.Control.Switches().On(runtime.Dispatch) }
+	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a.connections), held)
+	return err
+}
+
+func (a *App) revoke(device uuid.UUID, deleted bool) {
+	if a.connections.Disconnect(device); !deleted {
+		return
+	}
+	if err := a.Telemetry.ForgetLatest(context.Background(), device); err != nil {
+		slog.Error("the latest values of a deleted device were left behind", "device", device, "error", err)
+	}
+}
+
+func (a *App) openPipeline(ctx context.Context, stores Stores) (err error) {
+	workflow := a.workflow(stores.DB)
+	if a.Control, err = runtime.Open(ctx, stores.DB, workflow.Nodes()); err != nil {
+		return err
+	}
+	traces, err := tracelog.Open(ctx, stores.DB, a.Control.Versions())
+	if err != nil {
+		return err
+	}
+	pacer := ingress.NewPacer()
+	a.Ingress = ingress.New(stores.Journal, a.Entities.Directory, pacer, a.Limits)
+	a.Orchestrator, err = orchestrator.Open(ctx, orchestrator.Settings{
+		Workflow: workflow, Archive: stages.Archive{Store: stores.Archive}, ArchiveEvery: a.settings.ArchiveEvery,
+		DB: stores.DB, Journal: stores.Journal, Control: a.Control, Traces: traces, Pacer: pacer,
+	})
+	if err != nil {
+		return fmt.Errorf("open the pipeline: %w", err)
+	}
+	a.Traces = &tracelog.Finder{Log: traces, Journal: stores.Journal, Archive: stores.Archive, Progress: a.Orchestrator}
+	return nil
+}
+
+func (a *App) workflow(database db.DB) orchestrator.Workflow {
+	services := orchestrator.Services{
+		DB: database, Entities: a.Entities, Telemetry: a.Telemetry, Alarms: a.Alarms, Actions: a.Actions, Outbox: a.Outbox, Limits: a.Limits,
+	}
+	if a.settings.Extend == nil {
+		return services.DeviceReport
+	}
+	return func(lane int) []orchestrator.Step { return a.settings.Extend(services.DeviceReport(lane)) }
+}
+
+func (a *App) newRegistry() *prometheus.Registry {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(a.Orchestrator, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "millrace_device_connections", Help: "Open connections of devices."},
+			func() float64 { return float64(a.connections.Count()) }))
+	return registry
+}
