@@ -18,6 +18,10 @@ import (
 
 const (
 	batchBytes = 512 << 10
+	// A lane that keeps up begins at most one pass in each beat. A pass costs two
+	// fsyncs however small it is, and lanes on the same beat share them. A lone
+	// report finds its beat unused, and does not wait.
+	beat = 5 * time.Millisecond
 	// catchUpTurn is how long catch-up may keep new reports waiting. The first
 	// turn is longer, to close the gap that a crash leaves before they are run.
 	catchUpTurn      = 30 * time.Millisecond
@@ -34,6 +38,7 @@ type lane struct {
 	stores   []*store
 	archived *cursor
 	jobs     chan func()
+	nextBeat time.Time
 
 	firstTries, catchUpTries *tries
 	recorder                 *tracelog.Recorder
@@ -90,7 +95,7 @@ func (l *lane) serve(stop context.Context) {
 	for turn := firstCatchUpTurn; stop.Err() == nil; turn = catchUpTurn {
 		switches := l.Control.Switches()
 		l.catchUp(ctx, turn)
-		if l.run.mayTry(time.Now()) {
+		if now := time.Now(); l.run.mayTry(now) && !now.Before(l.nextBeat) {
 			if err := l.runNext(ctx); err != nil {
 				l.run.fail(err)
 			} else {
@@ -99,12 +104,17 @@ func (l *lane) serve(stop context.Context) {
 		}
 		l.tend(ctx)
 
-		timer.Reset(l.idleFor(switches))
+		grown := l.Journal.Grown(l.index)
+		waiting := l.backlog() > 0
+		if waiting {
+			grown = nil
+		}
+		timer.Reset(l.idleFor(switches, waiting))
 		select {
 		case job := <-l.jobs:
 			job()
 		case <-timer.C:
-		case <-l.Journal.Grown(l.index):
+		case <-grown:
 		case <-switches.Outdated():
 		case <-stop.Done():
 		}
@@ -112,7 +122,7 @@ func (l *lane) serve(stop context.Context) {
 }
 
 // idleFor is how long the lane has nothing to do, unless a report comes or a switch changes.
-func (l *lane) idleFor(switches *runtime.Switches) time.Duration {
+func (l *lane) idleFor(switches *runtime.Switches, waiting bool) time.Duration {
 	now := time.Now()
 	wake := now.Add(time.Hour)
 	consider := func(wanted bool, at time.Time) {
@@ -120,7 +130,11 @@ func (l *lane) idleFor(switches *runtime.Switches) time.Duration {
 			wake = at
 		}
 	}
-	consider(!switches.Stopped && l.backlog() > 0, l.run.retryAt)
+	runAt := l.nextBeat
+	if l.run.retryAt.After(runAt) {
+		runAt = l.run.retryAt
+	}
+	consider(waiting && !switches.Stopped, runAt)
 	for _, s := range l.stores {
 		consider(l.canCatchUp(s, switches), s.retryAt)
 		consider(!s.releaseAt.IsZero(), s.releaseAt)
@@ -163,6 +177,9 @@ func (l *lane) runNext(ctx context.Context) (err error) {
 	return l.withBatch(ctx, l.firstTries, from, to, func(raws []report.Raw, deadly bool) error {
 		p := l.newPass(l.steps, switches, raws)
 		p.From, p.To = from, from+int64(len(raws))
+		if now := time.Now(); p.To == to {
+			l.nextBeat = now.Add(beat - time.Duration(now.UnixNano())%beat)
+		}
 		p.admit(l.ingressCost(from))
 		if deadly {
 			p.setAside()
