@@ -119,7 +119,7 @@ func (c *Control) load(tx *gorm.DB) (switches *Switches, stalePauses bool, err e
 	if err := stateTable(tx).Take(&row).Error; err != nil {
 		return nil, false, fmt.Errorf("read wf_runtime_state: %w", err)
 	}
-	return row.parse(c.Version())
+	return row.parse(c.versions)
 }
 
 func (c *Control) publish(switches *Switches) {

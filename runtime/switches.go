@@ -105,7 +105,8 @@ func stateTable(tx *gorm.DB) *gorm.DB {
 
 // parse also tells whether the row holds the pause of a node that is on, which
 // must go before it can be taken for the reason of a later change made with SQL.
-func (row stateRow) parse(version Version) (switches *Switches, stalePauses bool, err error) {
+func (row stateRow) parse(versions []Version) (switches *Switches, stalePauses bool, err error) {
+	version := versions[len(versions)-1]
 	status := strings.ToUpper(strings.TrimSpace(row.Status))
 	if status != statusRunning && status != statusStopped {
 		return nil, false, fmt.Errorf("wf_runtime_state.status is %q: it must be RUNNING or STOPPED", row.Status)
@@ -129,6 +130,8 @@ func (row stateRow) parse(version Version) (switches *Switches, stalePauses bool
 			switches.trials[node] = pauses[node]
 			delete(pauses, node)
 		case on:
+		case version.Position(node) < 0 && slices.ContainsFunc(versions, func(old Version) bool { return old.Position(node) > 0 }):
+			// The switch of a node that has since been removed.
 		case !slices.Contains(version.Switchable(), node):
 			return nil, false, fmt.Errorf("wf_runtime_state.switches_json: %q has no switch; these have: %s", node, strings.Join(version.Switchable(), ", "))
 		default:
