@@ -4,11 +4,145 @@ run:
 linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nilerr, revive, unconvert, unparam, usetesting]
+  settings:
+    # The layers of docs/architecture.md: each imports only from those below it.
+    depguard:
+      rules:
+        listeners:
+          files: ["${base-path}/api/**"]
+          deny:
+            - pkg: github.com/millrace/millrace/cmd
+            - pkg: github.com/millrace/millrace/internal/app
+        orchestrator:
+          files: ["${base-path}/orchestrator/**"]
+          deny:
+            - pkg: github.com/millrace/millrace/cmd
+            - pkg: github.com/millrace/millrace/internal/app
+            - pkg: github.com/millrace/millrace/api
+        stages:
+          files: ["${base-path}/stages/**", "${base-path}/internal/device/**"]
+          deny:
+            - pkg: github.com/millrace/millrace/cmd
+            - pkg: github.com/millrace/millrace/internal/app
+            - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/orchestrator
+        rules:
+          files: ["${base-path}/rules/**"]
+          deny:
+            - pkg: github.com/millrace/millrace/cmd
+            - pkg: github.com/millrace/millrace/internal/app
+            - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/orchestrator
+            - pkg: github.com/millrace/millrace/stages
+            - pkg: github.com/millrace/millrace/internal/device
+        runtime:
+          files: ["${base-path}/runtime/**", "${base-path}/tracelog/**"]
+          deny:
+            - pkg: github.com/millrace/millrace/cmd
+            - pkg: github.com/millrace/millrace/internal/app
+            - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/orchestrator
+            - pkg: github.com/millrace/millrace/stages
+            - pkg: github.com/millrace/millrace/internal/device
+            - pkg: github.com/millrace/millrace/rules
+        services:
+          files: ["${base-path}/internal/ingress/**", "${base-path}/internal/telemetry/**", "${base-path}/internal/entity/**", "${base-path}/internal/alarm/**", "${base-path}/internal/action/**", "${base-path}/internal/auth/**", "${base-path}/internal/audit/**", "${base-path}/internal/setup/**"]
+          deny:
+            - pkg: github.com/millrace/millrace/cmd
+            - pkg: github.com/millrace/millrace/internal/app
+            - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/orchestrator
+            - pkg: github.com/millrace/millrace/stages
+            - pkg: github.com/millrace/millrace/internal/device
+            - pkg: github.com/millrace/millrace/rules
+            - pkg: github.com/millrace/millrace/runtime
+            - pkg: github.com/millrace/millrace/tracelog
+        mechanisms:
+          files: ["${base-path}/internal/outbox/**", "${base-path}/internal/payload/**", "${base-path}/internal/fieldbus/**"]
+          deny:
+            - pkg: github.com/millrace/millrace/cmd
+            - pkg: github.com/millrace/millrace/internal/app
+            - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/orchestrator
+            - pkg: github.com/millrace/millrace/stages
+            - pkg: github.com/millrace/millrace/internal/device
+            - pkg: github.com/millrace/millrace/rules
+            - pkg: github.com/millrace/millrace/runtime
+            - pkg: github.com/millrace/millrace/tracelog
+            - pkg: github.com/millrace/millrace/internal/ingress
+            - pkg: github.com/millrace/millrace/internal/telemetry
+            - pkg: github.com/millrace/millrace/internal/entity
+            - pkg: github.com/millrace/millrace/internal/alarm
+            - pkg: github.com/millrace/millrace/internal/action
+            - pkg: github.com/millrace/millrace/internal/auth
+            - pkg: github.com/millrace/millrace/internal/audit
+            - pkg: github.com/millrace/millrace/internal/setup
+        stores:
+          files: ["${base-path}/internal/journal/**", "${base-path}/internal/series/**", "${base-path}/internal/latest/**", "${base-path}/internal/archive/**", "${base-path}/internal/db/**", "${base-path}/internal/pebbledb/**", "${base-path}/internal/wire/**"]
+          deny:
+            - pkg: github.com/millrace/millrace/cmd
+            - pkg: github.com/millrace/millrace/internal/app
+            - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/orchestrator
+            - pkg: github.com/millrace/millrace/stages
+            - pkg: github.com/millrace/millrace/internal/device
+            - pkg: github.com/millrace/millrace/rules
+            - pkg: github.com/millrace/millrace/runtime
+            - pkg: github.com/millrace/millrace/tracelog
+            - pkg: github.com/millrace/millrace/internal/ingress
+            - pkg: github.com/millrace/millrace/internal/telemetry
+            - pkg: github.com/millrace/millrace/internal/entity
+            - pkg: github.com/millrace/millrace/internal/alarm
+            - pkg: github.com/millrace/millrace/internal/action
+            - pkg: github.com/millrace/millrace/internal/auth
+            - pkg: github.com/millrace/millrace/internal/audit
+            - pkg: github.com/millrace/millrace/internal/setup
+            - pkg: github.com/millrace/millrace/internal/outbox
+            - pkg: github.com/millrace/millrace/internal/payload
+            - pkg: github.com/millrace/millrace/internal/fieldbus
+        types:
+          files: ["${base-path}/internal/report/**", "${base-path}/internal/model/**", "${base-path}/sql/**"]
+          deny:
+            - pkg: github.com/millrace/millrace/cmd
+            - pkg: github.com/millrace/millrace/internal/app
+            - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/orchestrator
+            - pkg: github.com/millrace/millrace/stages
+            - pkg: github.com/millrace/millrace/internal/device
+            - pkg: github.com/millrace/millrace/rules
+            - pkg: github.com/millrace/millrace/runtime
+            - pkg: github.com/millrace/millrace/tracelog
+            - pkg: github.com/millrace/millrace/internal/ingress
+            - pkg: github.com/millrace/millrace/internal/telemetry
+            - pkg: github.com/millrace/millrace/internal/entity
+            - pkg: github.com/millrace/millrace/internal/alarm
+            - pkg: github.com/millrace/millrace/internal/action
+            - pkg: github.com/millrace/millrace/internal/auth
+            - pkg: github.com/millrace/millrace/internal/audit
+            - pkg: github.com/millrace/millrace/internal/setup
+            - pkg: github.com/millrace/millrace/internal/outbox
+            - pkg: github.com/millrace/millrace/internal/payload
+            - pkg: github.com/millrace/millrace/internal/fieldbus
+            - pkg: github.com/millrace/millrace/internal/journal
+            - pkg: github.com/millrace/millrace/internal/series
+            - pkg: github.com/millrace/millrace/internal/latest
+            - pkg: github.com/millrace/millrace/internal/archive
+            - pkg: github.com/millrace/millrace/internal/db
+            - pkg: github.com/millrace/millrace/internal/pebbledb
+            - pkg: github.com/millrace/millrace/internal/wire
+        backends:
+          files: ["$all", "!${base-path}/cmd/**", "!**/dbtest/**"]
+          deny:
+            - pkg: github.com/millrace/millrace/internal/db/sqlite
+            - pkg: github.com/millrace/millrace/internal/journal/pebblejournal
+            - pkg: github.com/millrace/millrace/internal/series/pebbleseries
+            - pkg: github.com/millrace/millrace/internal/latest/pebblelatest
+            - pkg: github.com/millrace/millrace/internal/archive/parquetarchive
   exclusions:
     presets: [std-error-handling]
     rules:
       - path: _test\.go
-        linters: [depguard]
+        linters: [depguard, unparam]
 formatters:
   enable: [gofmt, goimports]
   settings:

@@ -22,6 +22,8 @@ import (
 // maxReportBytes is the most that --max-report-bytes can be: the limit of any HTTP body.
 const maxReportBytes = 16 << 20
 
+const limits = "Limits"
+
 // config is the settings of serve.
 type config struct {
 	data, http, mqtt string
@@ -30,7 +32,6 @@ type config struct {
 }
 
 func serveFlags() []cli.Flag {
-	const limits = "Limits"
 	defaults := model.DefaultLimits
 	return []cli.Flag{
 		&cli.StringFlag{Name: "config", Sources: variable("config"), Usage: "a YAML `FILE` whose keys are these flags, and ports"},
@@ -40,11 +41,11 @@ func serveFlags() []cli.Flag {
 		&cli.BoolFlag{Name: "demo", Sources: variable("demo"), Usage: "run a simulated plant, in a tenant of its own"},
 		durationFlag("archive-every", "", 10*time.Minute, "time between archive runs"),
 		durationFlag("trace-age", limits, 7*24*time.Hour, "how long traces are kept; those of failures, four times as long"),
-		countFlag("trace-megabytes", limits, 4096, 1<<30, "how much space traces may take"),
-		countFlag("max-report-bytes", limits, defaults.ReportBytes, maxReportBytes, "size of one report"),
-		countFlag("max-nesting", limits, defaults.Nesting, 1000, "levels of JSON in a report"),
-		countFlag("max-key-bytes", limits, defaults.KeyBytes, 4096, "length of a key"),
-		countFlag("max-device-keys", limits, defaults.KeysPerDevice, 10_000_000, "different keys of one device"),
+		limitFlag("trace-megabytes", 4096, 1<<30, "how much space traces may take"),
+		limitFlag("max-report-bytes", defaults.ReportBytes, maxReportBytes, "size of one report"),
+		limitFlag("max-nesting", defaults.Nesting, 1000, "levels of JSON in a report"),
+		limitFlag("max-key-bytes", defaults.KeyBytes, 4096, "length of a key"),
+		limitFlag("max-device-keys", defaults.KeysPerDevice, 10_000_000, "different keys of one device"),
 	}
 }
 
@@ -60,9 +61,9 @@ func durationFlag(name, category string, value time.Duration, usage string) cli.
 	}
 }
 
-func countFlag(name, category string, value, most int, usage string) cli.Flag {
+func limitFlag(name string, value, most int, usage string) cli.Flag {
 	return &cli.IntFlag{
-		Name: name, Sources: variable(name), Category: category, Value: value, Usage: usage, Config: cli.IntegerConfig{Base: 10},
+		Name: name, Sources: variable(name), Category: limits, Value: value, Usage: usage, Config: cli.IntegerConfig{Base: 10},
 		Validator: func(count int) error {
 			if count < 1 || count > most {
 				return fmt.Errorf("it must be from 1 to %d", most)

@@ -21,7 +21,7 @@ const (
 	// A lane that keeps up begins at most one pass in each beat. A pass costs two
 	// fsyncs however small it is, and lanes on the same beat share them. A lone
 	// report finds its beat unused, and does not wait.
-	beat = 5 * time.Millisecond
+	beat = 10 * time.Millisecond
 	// catchUpTurn is how long catch-up may keep new reports waiting. The first
 	// turn is longer, to close the gap that a crash leaves before they are run.
 	catchUpTurn      = 30 * time.Millisecond

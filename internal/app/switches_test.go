@@ -65,7 +65,7 @@ func TestSwitchChangedWithSQL(t *testing.T) {
 	p.exec(`UPDATE wf_runtime_state SET switches_json = json_set(switches_json, '$.PROCESS_ALARM', false)`)
 	apptest.Eventually(t, "the switch holds", func() bool { return !p.Node(runtime.ProcessAlarm).Enabled })
 
-	p.exec(`UPDATE wf_runtime_state SET switches_json = '{"PROCES_ALARM":false}'`)
+	p.exec(`UPDATE wf_runtime_state SET switches_json = '{"PROCESS_ALARMS":false}'`)
 	apptest.Eventually(t, "the typing error shows", func() bool { return p.State().Error != nil })
 	expect(t, "the switch meanwhile", p.Node(runtime.ProcessAlarm).Enabled, false)
 	p.Switch(runtime.ProcessAlarm, "enable")

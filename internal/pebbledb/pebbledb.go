@@ -33,7 +33,8 @@ func Open(dir string, format int, options *pebble.Options) (*pebble.DB, error) {
 func checkFormat(store *pebble.DB, format int) error {
 	value, closer, err := store.Get(formatKey)
 	if errors.Is(err, pebble.ErrNotFound) {
-		return store.Set(formatKey, []byte(strconv.Itoa(format)), pebble.Sync)
+		// A flush makes it durable in a store that keeps no log, too.
+		return errors.Join(store.Set(formatKey, []byte(strconv.Itoa(format)), pebble.NoSync), store.Flush())
 	}
 	if err != nil {
 		return err

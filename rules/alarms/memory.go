@@ -10,7 +10,7 @@ import (
 
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/model"
-	"github.com/millrace/millrace/internal/series/wire"
+	"github.com/millrace/millrace/internal/wire"
 )
 
 // memoryFormat begins each row of rule_state. Then come devices: an id, a
@@ -75,9 +75,7 @@ func (m *memory) replay(row []byte) error {
 		return fmt.Errorf("it has format %d and this release knows only %d", format, memoryFormat)
 	}
 	for in.Len() > 0 {
-		var id uuid.UUID
-		copy(id[:], in.Bytes(uint64(len(id))))
-		device := m.of(id)
+		device := m.of(in.UUID())
 		device.keys, device.known = device.keys[:0], device.known[:0]
 		for count := in.Uvarint(); count > 0 && in.Err() == nil; count-- {
 			device.keys = append(device.keys, string(in.Text()))

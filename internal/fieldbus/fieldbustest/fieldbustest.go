@@ -5,6 +5,8 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -68,5 +70,27 @@ func (c *Cable) Expect(want string) {
 	c.t.Helper()
 	if got := c.Read(len(want)); got != want {
 		c.t.Fatalf("the unit received %q; want %q", got, want)
+	}
+}
+
+// Collect has the unit take all that comes, and gives a function that tells what has.
+func (c *Cable) Collect() func() string {
+	var mu sync.Mutex
+	var received strings.Builder
+	go func(unit *os.File) {
+		for buffer := make([]byte, 4096); ; {
+			count, err := unit.Read(buffer)
+			if err != nil {
+				return
+			}
+			mu.Lock()
+			received.Write(buffer[:count])
+			mu.Unlock()
+		}
+	}(c.unit)
+	return func() string {
+		mu.Lock()
+		defer mu.Unlock()
+		return received.String()
 	}
 }

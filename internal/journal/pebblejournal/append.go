@@ -1,6 +1,7 @@
 package pebblejournal
 
 import (
+	"bytes"
 	"errors"
 	"time"
 
@@ -64,7 +65,7 @@ func arrivalAfter(raw *report.Raw) int64 {
 
 func (j *Journal) seal(lane int) {
 	if l := j.lanes[lane]; len(l.writer.data) > 0 {
-		j.open.records = append(j.open.records, laneRecord{lane, record{end: l.next, data: string(l.writer.data)}})
+		j.open.records = append(j.open.records, laneRecord{lane, record{end: l.next, data: bytes.Clone(l.writer.data)}})
 		l.writer.data = l.writer.data[:0]
 	}
 }
@@ -97,11 +98,7 @@ func (j *Journal) takeGroup() group {
 func (j *Journal) write(g group) error {
 	batch := j.store.NewBatch()
 	for _, rec := range g.records {
-		key := recordKey(rec.lane, rec.end)
-		set := batch.SetDeferred(len(key), len(rec.data))
-		copy(set.Key, key)
-		copy(set.Value, rec.data)
-		if err := set.Finish(); err != nil {
+		if err := batch.Set(recordKey(rec.lane, rec.end), rec.data, nil); err != nil {
 			return err
 		}
 	}

@@ -3,6 +3,7 @@
 package pebblejournal
 
 import (
+	"bytes"
 	"encoding/binary"
 	"errors"
 	"fmt"
@@ -148,7 +149,7 @@ func (j *Journal) iterate(lane int, after int64, use func(*pebble.Iterator) erro
 
 func currentRecord(records *pebble.Iterator) record {
 	key := records.Key()
-	return record{end: int64(binary.BigEndian.Uint64(key[len(key)-8:])), data: string(records.Value())}
+	return record{end: int64(binary.BigEndian.Uint64(key[len(key)-8:])), data: bytes.Clone(records.Value())}
 }
 
 func packNumbers(numbers ...int64) (data []byte) {
@@ -167,8 +168,8 @@ func (j *Journal) getNumbers(key []byte) (numbers []int64, err error) {
 	if err != nil {
 		return nil, err
 	}
-	in := wire.NewReader(string(data))
-	for in.More() {
+	in := wire.NewReader(data)
+	for in.Len() > 0 {
 		numbers = append(numbers, int64(in.Uvarint()))
 	}
 	return numbers, errors.Join(in.Err(), closer.Close())

@@ -42,8 +42,9 @@ func recordKey(lane int, end int64) []byte {
 
 // record is consecutive reports of one lane, packed.
 type record struct {
-	end  int64
-	data string
+	end int64
+	// data never changes: the strings of reports that have been read point into it.
+	data []byte
 	// took is the time from its commit's first report to the end of the fsync.
 	took time.Duration
 }
@@ -63,13 +64,13 @@ func (w *recordWriter) add(position int64, raw *report.Raw) {
 	flagsAt := len(w.data)
 	data := binary.AppendUvarint(append(w.data, 0), uint64(raw.Trace.Arrived-w.arrived))
 	data = append(data, raw.Sender[:]...)
-	data = wire.AppendString(wire.AppendString(data, raw.Code), raw.Payload)
+	data = wire.AppendText(wire.AppendText(data, raw.Code), raw.Payload)
 	var flags byte
 	if raw.Tenant != w.tenant {
 		flags, data = flags|newTenant, append(data, raw.Tenant[:]...)
 	}
 	if raw.Topic != w.topic {
-		flags, data = flags|newTopic, wire.AppendString(data, raw.Topic)
+		flags, data = flags|newTopic, wire.AppendText(data, raw.Topic)
 	}
 	if raw.Device == raw.Sender {
 		flags |= aboutSender
@@ -77,7 +78,7 @@ func (w *recordWriter) add(position int64, raw *report.Raw) {
 		flags, data = flags|aboutOther, append(data, raw.Device[:]...)
 	}
 	if raw.Refusal != "" {
-		flags, data = flags|refused, wire.AppendString(data, raw.Refusal)
+		flags, data = flags|refused, wire.AppendText(data, raw.Refusal)
 	}
 	if raw.Gateway {
 		flags |= fromGateway
@@ -91,7 +92,7 @@ func (rec record) each(lane int, visit func(position int64, raw *report.Raw) boo
 	in := wire.NewReader(rec.data)
 	raw := report.Raw{Trace: report.TraceID{Lane: uint16(lane)}}
 	position := int64(in.Uvarint())
-	for ; in.More(); position++ {
+	for ; in.Len() > 0; position++ {
 		if readReport(&in, &raw); in.Err() != nil {
 			break
 		}
@@ -109,13 +110,13 @@ func (rec record) each(lane int, visit func(position int64, raw *report.Raw) boo
 func readReport(in *wire.Reader, raw *report.Raw) {
 	flags := in.Byte()
 	raw.Trace.Arrived += int64(in.Uvarint())
-	raw.Sender, raw.Code, raw.Payload = in.UUID(), in.Text(), in.Text()
+	raw.Sender, raw.Code, raw.Payload = in.UUID(), in.SharedText(), in.SharedText()
 	raw.Device, raw.Refusal, raw.Gateway = uuid.Nil, "", flags&fromGateway != 0
 	if flags&newTenant != 0 {
 		raw.Tenant = in.UUID()
 	}
 	if flags&newTopic != 0 {
-		raw.Topic = in.Text()
+		raw.Topic = in.SharedText()
 	}
 	if flags&aboutSender != 0 {
 		raw.Device = raw.Sender
@@ -124,6 +125,6 @@ func readReport(in *wire.Reader, raw *report.Raw) {
 		raw.Device = in.UUID()
 	}
 	if flags&refused != 0 {
-		raw.Refusal = in.Text()
+		raw.Refusal = in.SharedText()
 	}
 }

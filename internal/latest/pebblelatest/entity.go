@@ -7,7 +7,7 @@ import (
 
 	"github.com/millrace/millrace/internal/latest"
 	"github.com/millrace/millrace/internal/model"
-	"github.com/millrace/millrace/internal/series/wire"
+	"github.com/millrace/millrace/internal/wire"
 )
 
 const (

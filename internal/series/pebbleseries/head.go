@@ -7,7 +7,7 @@ import (
 
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/series"
-	"github.com/millrace/millrace/internal/series/wire"
+	"github.com/millrace/millrace/internal/wire"
 )
 
 const (
@@ -126,7 +126,7 @@ func (h *head) replay(record []byte) error {
 			continue
 		}
 		group := groupID{group: uint32(entry - entryRun)}
-		copy(group.entity[:], in.Bytes(uint64(len(group.entity))))
+		group.entity = in.UUID()
 		h.extend(group, in.Text())
 	}
 	return in.Err()

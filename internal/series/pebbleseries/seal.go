@@ -14,7 +14,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/series"
-	"github.com/millrace/millrace/internal/series/wire"
+	"github.com/millrace/millrace/internal/wire"
 )
 
 const (

@@ -68,14 +68,6 @@ func Open(dir string, fs vfs.FS) (*Store, error) {
 }
 
 func openPebble(dir string, fs vfs.FS) (*pebble.DB, error) {
-	// Stamping a new store with its format takes Pebble's log, which is off after that.
-	db, err := pebbledb.Open(dir, format, &pebble.Options{FS: fs})
-	if err != nil {
-		return nil, err
-	}
-	if err := db.Close(); err != nil {
-		return nil, fmt.Errorf("open %s: %w", dir, err)
-	}
 	// Pebble takes its memtables out of the cache's size.
 	options := &pebble.Options{FS: fs, DisableWAL: true, MemTableSize: 4 << 20, CacheSize: 16 << 20}
 	options.Levels[0].BlockSize = 16 << 10

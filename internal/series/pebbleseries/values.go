@@ -6,7 +6,7 @@ import (
 	"math/bits"
 
 	"github.com/millrace/millrace/internal/model"
-	"github.com/millrace/millrace/internal/series/wire"
+	"github.com/millrace/millrace/internal/wire"
 )
 
 // Each value of a column begins with one of these tokens, as a uvarint.
