@@ -2,7 +2,9 @@ package stages
 
 import (
 	"context"
+	"errors"
 
+	"github.com/millrace/millrace/internal/report"
 	"github.com/millrace/millrace/internal/series"
 )
 
@@ -13,19 +15,30 @@ type WriteSeries struct {
 	}
 
 	rows []series.Row
+	// owners has the report of each row.
+	owners []*report.Report
 }
 
 // Run implements Stage.
 func (s *WriteSeries) Run(ctx context.Context, batch *Batch) error {
-	s.rows = s.rows[:0]
+	s.rows, s.owners = s.rows[:0], s.owners[:0]
 	for _, r := range batch.Reports {
 		if len(r.Readings) > 0 {
-			s.rows = append(s.rows, series.Row{Entity: r.Device.ID, Readings: r.Readings})
+			s.rows = append(s.rows, series.Row{Entity: r.Device.ID, Readings: r.Readings, Name: r.Device.Name, Profile: r.Profile})
+			s.owners = append(s.owners, r)
 		}
 	}
 	if len(s.rows) == 0 {
 		return nil
 	}
 	defer clear(s.rows)
-	return s.Store.WriteSeries(ctx, s.rows)
+	err := s.Store.WriteSeries(ctx, s.rows)
+	refusals, ok := errors.AsType[series.Refusals](err)
+	if !ok {
+		return err
+	}
+	for row, reason := range refusals {
+		s.owners[row].Fail("refused_by_store: %s", reason)
+	}
+	return nil
 }

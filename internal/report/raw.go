@@ -21,10 +21,16 @@ type Raw struct {
 	Payload string // any bytes
 	// Refusal says why ingress did not take the payload. It is empty for most reports.
 	Refusal string
+
+	// Profile is set for a report from an outside broker, whose Sender is no
+	// device. It names the profile under which an unknown code is registered.
+	Profile string
+	// CodeInTopic marks such a report whose payload is plain telemetry, and names no device.
+	CodeInTopic bool
 }
 
 // Size is about how many bytes the report takes in memory.
 func (r *Raw) Size() int {
 	const fixed = 128
-	return fixed + len(r.Code) + len(r.Topic) + len(r.Payload) + len(r.Refusal)
+	return fixed + len(r.Code) + len(r.Topic) + len(r.Payload) + len(r.Refusal) + len(r.Profile)
 }

@@ -4,6 +4,7 @@ package series
 
 import (
 	"context"
+	"fmt"
 
 	"github.com/google/uuid"
 
@@ -14,7 +15,8 @@ import (
 // replaces it. All times are Unix nanoseconds. Methods may run concurrently.
 type Store interface {
 	// Write stores the rows, later ones over earlier ones. When it returns nil
-	// they are on disk and readable. It keeps no reference to rows.
+	// they are on disk and readable, and so are all but those named by a Refusals
+	// error. It keeps no reference to rows.
 	Write(ctx context.Context, rows []Row) error
 	// Read returns the points of a range in time order.
 	Read(ctx context.Context, query Query) ([]Point, error)
@@ -27,7 +29,15 @@ type Store interface {
 type Row struct {
 	Entity   uuid.UUID
 	Readings []model.Reading
+	// Name and Profile are for stores that other programs read. Profile may be nil.
+	Name    string
+	Profile *model.Profile
 }
+
+// Refusals says, by index, why a store will never take some rows, or a part of each.
+type Refusals map[int]string
+
+func (r Refusals) Error() string { return fmt.Sprintf("the store refuses %d rows", len(r)) }
 
 // Query selects the points of one key with From <= time < To.
 type Query struct {

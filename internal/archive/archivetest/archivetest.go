@@ -60,7 +60,7 @@ func Reports(lane uint16, count int, step time.Duration) []report.Raw {
 			Trace:   report.TraceID{Arrived: Start + int64(i)*int64(step), Lane: lane},
 			Tenant:  tenants[i%len(tenants)],
 			Sender:  uuid.UUID{7: byte(lane), 8: 1},
-			Gateway: i%3 == 0,
+			Gateway: i%3 == 0, Profile: []string{"", "kilns"}[i%2], CodeInTopic: i%4 == 1,
 			Device:  devices[i%len(devices)],
 			Code:    fmt.Sprint("pump-", i%5),
 			Topic:   "client/device/belt",

@@ -19,16 +19,18 @@ const (
 
 // row is the schema of a file. Ids are text, for people's queries; a nil id is empty.
 type row struct {
-	TraceID []byte `parquet:"trace_id,string,delta"`
-	Arrived int64  `parquet:"arrived,timestamp(nanosecond),delta"`
-	Tenant  []byte `parquet:"tenant_id,string,dict"`
-	Sender  []byte `parquet:"sender_id,string,dict"`
-	Device  []byte `parquet:"device_id,string,dict"`
-	Code    string `parquet:"device_code,dict"`
-	Topic   string `parquet:"topic,dict"`
-	Payload string `parquet:"payload,bytes"`
-	Refusal string `parquet:"refusal,dict"`
-	Gateway bool   `parquet:"from_gateway"`
+	TraceID     []byte `parquet:"trace_id,string,delta"`
+	Arrived     int64  `parquet:"arrived,timestamp(nanosecond),delta"`
+	Tenant      []byte `parquet:"tenant_id,string,dict"`
+	Sender      []byte `parquet:"sender_id,string,dict"`
+	Device      []byte `parquet:"device_id,string,dict"`
+	Code        string `parquet:"device_code,dict"`
+	Topic       string `parquet:"topic,dict"`
+	Payload     string `parquet:"payload,bytes"`
+	Refusal     string `parquet:"refusal,dict"`
+	Gateway     bool   `parquet:"from_gateway"`
+	Profile     string `parquet:"broker_profile,dict"`
+	CodeInTopic bool   `parquet:"code_in_topic"`
 }
 
 // The columns, in row's order.
@@ -43,6 +45,8 @@ const (
 	columnPayload
 	columnRefusal
 	columnGateway
+	columnProfile
+	columnCodeInTopic
 )
 
 // set fills the row, in the buffers that it has.
@@ -53,7 +57,7 @@ func (r *row) set(raw *report.Raw) {
 	r.Sender = appendID(r.Sender[:0], &raw.Sender)
 	r.Device = appendID(r.Device[:0], &raw.Device)
 	r.Code, r.Topic, r.Refusal = validText(raw.Code), validText(raw.Topic), validText(raw.Refusal)
-	r.Payload, r.Gateway = raw.Payload, raw.Gateway
+	r.Payload, r.Gateway, r.Profile, r.CodeInTopic = raw.Payload, raw.Gateway, raw.Profile, raw.CodeInTopic
 }
 
 // appendID is UUID.String without the allocation.
@@ -89,7 +93,8 @@ func decodeContent(raw *report.Raw, values parquet.Row) {
 	raw.Topic = string(values[columnTopic].ByteArray())
 	raw.Payload = string(values[columnPayload].ByteArray())
 	raw.Refusal = string(values[columnRefusal].ByteArray())
-	raw.Gateway = values[columnGateway].Boolean()
+	raw.Profile = string(values[columnProfile].ByteArray())
+	raw.Gateway, raw.CodeInTopic = values[columnGateway].Boolean(), values[columnCodeInTopic].Boolean()
 }
 
 func decodeID(value parquet.Value) (uuid.UUID, error) {

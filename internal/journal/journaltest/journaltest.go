@@ -66,6 +66,7 @@ func randomReports(random *rand.Rand, lane, count int) []report.Raw {
 	for i := range raws {
 		raws[i] = report.Raw{
 			Trace: report.TraceID{Lane: uint16(lane)}, Tenant: id(), Sender: id(), Device: id(), Gateway: random.IntN(2) == 0,
+			Profile: text(2), CodeInTopic: random.IntN(2) == 0,
 			Code: text(3), Topic: text(2), Refusal: text(2), Payload: text(1 + random.IntN(2000)),
 		}
 	}

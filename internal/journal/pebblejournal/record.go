@@ -28,6 +28,8 @@ const (
 	aboutOther
 	refused
 	fromGateway
+	withProfile
+	codeInTopic
 )
 
 var lanesKey = []byte{'n'}
@@ -83,6 +85,12 @@ func (w *recordWriter) add(position int64, raw *report.Raw) {
 	if raw.Gateway {
 		flags |= fromGateway
 	}
+	if raw.Profile != "" {
+		flags, data = flags|withProfile, wire.AppendText(data, raw.Profile)
+	}
+	if raw.CodeInTopic {
+		flags |= codeInTopic
+	}
 	data[flagsAt] = flags
 	*w = recordWriter{data: data, arrived: raw.Trace.Arrived, tenant: raw.Tenant, topic: raw.Topic}
 }
@@ -111,7 +119,8 @@ func readReport(in *wire.Reader, raw *report.Raw) {
 	flags := in.Byte()
 	raw.Trace.Arrived += int64(in.Uvarint())
 	raw.Sender, raw.Code, raw.Payload = in.UUID(), in.SharedText(), in.SharedText()
-	raw.Device, raw.Refusal, raw.Gateway = uuid.Nil, "", flags&fromGateway != 0
+	raw.Device, raw.Refusal, raw.Profile = uuid.Nil, "", ""
+	raw.Gateway, raw.CodeInTopic = flags&fromGateway != 0, flags&codeInTopic != 0
 	if flags&newTenant != 0 {
 		raw.Tenant = in.UUID()
 	}
@@ -126,5 +135,8 @@ func readReport(in *wire.Reader, raw *report.Raw) {
 	}
 	if flags&refused != 0 {
 		raw.Refusal = in.SharedText()
+	}
+	if flags&withProfile != 0 {
+		raw.Profile = in.SharedText()
 	}
 }
