@@ -127,11 +127,7 @@ func (l *lane) commitArchive(ctx context.Context, run tracelog.ArchiveRun, to in
 
 // trim removes from the journal what every storing node holds durably.
 func (l *lane) trim(ctx context.Context) error {
-	err := l.do(ctx, func() error {
-		l.checkpointAll(ctx)
-		return nil
-	})
-	if err != nil {
+	if err := l.do(ctx, func() { l.checkpointAll(context.WithoutCancel(ctx)) }); err != nil {
 		return err
 	}
 	before := l.run.saved.Load()

@@ -1,154 +1,191 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/millrace/millrace/internal/report"
 	"github.com/millrace/millrace/runtime"
-	"github.com/millrace/millrace/stages"
 	"github.com/millrace/millrace/tracelog"
 )
 
-// checkpointEvery bounds what a stages.Holder must take again after a crash.
-const checkpointEvery = 2 * time.Second
+const (
+	// Catch-up takes larger batches than the first run, so that it gains on any load.
+	catchUpBytes = 2 * batchBytes
+	// storeTimeout is for a store that nothing waits for.
+	storeTimeout = time.Minute
+	// A store that catches up on a batch within quickPass is waited for. That is how it gets level while reports keep coming.
+	quickPass = lanePatience / 2
+	// catchUpTurn is how long catch-up may go on before new reports are run. The
+	// first turn is longer, to close the gap that a crash leaves before they are.
+	catchUpTurn      = 30 * time.Millisecond
+	firstCatchUpTurn = time.Second
+)
 
-// fail also takes a holder back to its checkpoint, since it may have lost what it held.
-func (s *store) fail(err error) {
-	s.cursor.fail(err)
-	s.taken.Store(s.saved.Load())
+// catchUp is one pass for stores that owe the same reports. It runs beside the
+// lane, so a store that hangs holds up nothing else.
+type catchUp struct {
+	stores   []*store
+	switches *runtime.Switches
+	began    time.Time
+	from, to int64
+	// stored is by node, as in a pass; err is a failure of anything else.
+	stored map[string]error
+	err    error
 }
 
 func (l *lane) canCatchUp(s *store, switches *runtime.Switches) bool {
-	return s.taken.Load() < l.run.taken.Load() && !switches.Stopped && switches.On(s.node) && switches.On(runtime.ParsePayload)
+	return s.catchingUp == nil && s.taken.Load() < l.run.taken.Load() && !switches.Stopped && switches.On(s.node) && switches.On(runtime.ParsePayload)
 }
 
 // catchUp gives the stores what they owe, in journal order, for about the length of a turn.
 func (l *lane) catchUp(ctx context.Context, turn time.Duration) {
-	for now, end := time.Now(), time.Now().Add(turn); now.Before(end); now = time.Now() {
-		switches := l.Control.Switches()
-		behind, from, to := l.furthestBehind(switches, now)
-		if len(behind) == 0 {
+	for end := time.Now().Add(turn); time.Now().Before(end); {
+		for _, s := range l.stores {
+			l.beginCatchUp(ctx, s)
+		}
+		awaited := slices.IndexFunc(l.stores, func(s *store) bool { return s.catchingUp != nil && s.quick })
+		if awaited < 0 {
 			return
 		}
-		err := l.withBatch(ctx, l.catchUpTries, from, to, func(raws []report.Raw, deadly bool) error {
-			return l.catchUpOn(ctx, behind, switches, from, raws, deadly)
-		})
-		if err != nil {
-			for _, s := range behind {
-				s.cursor.fail(err)
-			}
+		select {
+		case ended := <-l.caughtUp:
+			l.endCatchUp(ended)
+		case <-time.After(time.Until(l.stores[awaited].catchingUp.began.Add(quickPass))):
+			l.stores[awaited].quick = false
 		}
 	}
 }
 
-// furthestBehind gives the stores that are at the lowest position, and the position where another would join them.
-func (l *lane) furthestBehind(switches *runtime.Switches, now time.Time) (behind []*store, from, to int64) {
-	from = l.run.taken.Load()
-	to = from
+// beginCatchUp starts a pass for a store, if it is due for one, and for the others that stand where it does.
+func (l *lane) beginCatchUp(ctx context.Context, first *store) {
+	switches, now := l.Control.Switches(), time.Now()
+	due := func(s *store) bool { return ctx.Err() == nil && l.canCatchUp(s, switches) && s.mayTry(now) }
+	if !due(first) {
+		return
+	}
 	for _, s := range l.stores {
-		switch taken := s.taken.Load(); {
-		case !l.canCatchUp(s, switches) || !s.mayTry(now):
-		case taken < from:
-			behind, from, to = []*store{s}, taken, from
-		case taken == from:
-			behind = append(behind, s)
-		default:
-			to = min(to, taken)
+		if due(s) {
+			// What a holder has held back is older than what it owes, and must not be written over that.
+			s.release(ctx, now.Add(24*time.Hour))
 		}
 	}
-	return behind, from, to
+	task := &catchUp{switches: switches, began: now, from: first.taken.Load(), to: l.run.taken.Load()}
+	for _, s := range l.stores {
+		// One that is failing goes alone, or it would fail the others' pass too.
+		if s == first || due(s) && s.taken.Load() == task.from && s.quick && first.quick {
+			s.catchingUp, task.stores = task, append(task.stores, s)
+		}
+	}
+	if first.workspace == nil {
+		first.workspace = l.newWorkspace(l.index)
+	}
+	go func(w *workspace) {
+		task.err = l.withBatch(ctx, &first.tries, w, span{task.from, task.to, catchUpBytes}, func(raws []report.Raw, suspicion suspicion) error {
+			task.to = task.from + int64(len(raws))
+			return l.runCatchUp(ctx, task, w, raws, suspicion)
+		})
+		l.caughtUp <- task
+	}(first.workspace)
 }
 
-func (l *lane) catchUpOn(ctx context.Context, behind []*store, switches *runtime.Switches, from int64, raws []report.Raw, deadly bool) error {
-	to := from + int64(len(raws))
+func (l *lane) runCatchUp(ctx context.Context, task *catchUp, w *workspace, raws []report.Raw, suspicion suspicion) error {
+	l.retracing.Lock()
+	retraced := l.retraced
+	l.retracing.Unlock()
 	priors, err := l.Traces.Priors(ctx, raws)
 	if err != nil {
 		return err
 	}
 	wanted := 0
 	for i, prior := range priors {
-		if owed(prior, behind) || stands(prior, behind, report.Success, report.Skipped) {
+		// What stands as stored is a holder's, since its last checkpoint.
+		if task.owes(prior) || task.stands(prior, report.Success, report.Skipped) {
 			raws[wanted], priors[wanted] = raws[i], prior
 			wanted++
 		}
 	}
-	p := l.newPass(l.steps, switches, raws[:wanted])
-	p.From, p.To, p.Again = from, to, true
-	for _, step := range l.steps {
-		if step.Role != Gate && !slices.ContainsFunc(behind, func(s *store) bool { return s.node == step.Node }) {
-			p.withheld[step.Node] = notRun
-		}
-	}
-	if p.admit(tracelog.UnknownCost); deadly {
-		p.setAside()
-	}
+	p := task.newPass(w, raws[:wanted], suspicion)
 	if err := p.run(ctx); err != nil {
 		return err
 	}
-	level := l.noteStores(p)
-	if len(level) < len(behind) {
-		// The reports' traces already say that they are owed.
-		return nil
+	if task.stored = p.stored; task.failed() {
+		return nil // the reports' traces already say that they are owed
 	}
-	for i := range p.reports {
-		// What a holder takes again after a crash is no news.
-		if deadly || owed(priors[i], behind) {
-			l.trace(&p.reports[i], priors[i])
+
+	l.retracing.Lock()
+	defer l.retracing.Unlock()
+	if l.retraced != retraced {
+		if priors, err = l.Traces.Priors(ctx, raws[:wanted]); err != nil {
+			return err
 		}
 	}
-	return l.commit(ctx, p, level)
+	for i := range p.reports {
+		if suspicion == deadly || task.owes(priors[i]) {
+			p.recorder.Add(&p.reports[i], priors[i])
+		}
+	}
+	if len(p.recorder.Runs()) > 0 {
+		l.retraced++
+	}
+	return l.commit(ctx, p, moves(task.stores, task.to))
 }
 
-func owed(prior *tracelog.Prior, stores []*store) bool {
-	return prior == tracelog.Expired || stands(prior, stores, report.Owed, report.Deferred)
+func (c *catchUp) newPass(w *workspace, raws []report.Raw, suspicion suspicion) *pass {
+	timeout := storeTimeout
+	if suspicion != unsuspected {
+		// Others may be waiting for their turn, and a kill during a long wait would count against the report.
+		timeout = lanePatience
+	}
+	p := w.newPass(c.switches, raws, timeout)
+	p.From, p.To, p.Again = c.from, c.to, true
+	for _, step := range w.steps {
+		if step.Role != Gate && !slices.ContainsFunc(c.stores, func(s *store) bool { return s.node == step.Node }) {
+			p.withheld[step.Node] = notRun
+		}
+	}
+	p.admit(tracelog.UnknownCost, suspicion)
+	return p
+}
+
+func (c *catchUp) owes(prior *tracelog.Prior) bool {
+	return prior == tracelog.Expired || c.stands(prior, report.Owed, report.Deferred)
 }
 
 // stands tells whether one of the stores has one of the statuses.
-func stands(prior *tracelog.Prior, stores []*store, statuses ...report.Status) bool {
-	return slices.ContainsFunc(stores, func(s *store) bool { return slices.Contains(statuses, prior.Status(s.node)) })
+func (c *catchUp) stands(prior *tracelog.Prior, statuses ...report.Status) bool {
+	return slices.ContainsFunc(c.stores, func(s *store) bool { return slices.Contains(statuses, prior.Status(s.node)) })
 }
 
-// tend has each holder write what is due, and now and then make it durable.
-func (l *lane) tend(ctx context.Context) {
-	now := time.Now()
-	for _, s := range l.stores {
-		if s.holder == nil {
-			continue
-		}
-		err := stages.Guard(func() (err error) {
-			s.releaseAt, err = s.holder.Release(ctx, now)
-			return err
-		})
-		if err != nil {
+func (c *catchUp) failed() bool {
+	return slices.ContainsFunc(c.stores, func(s *store) bool { return c.stored[s.node] != nil })
+}
+
+// endCatchUp takes the result of a pass back into the lane.
+func (l *lane) endCatchUp(task *catchUp) {
+	for _, s := range task.stores {
+		s.catchingUp = nil
+		switch err := cmp.Or(task.stored[s.node], task.err); {
+		case errors.Is(err, context.Canceled): // by a shutdown
+		case err != nil:
 			s.fail(err)
-		} else if !now.Before(s.checkpointAt) {
-			l.checkpoint(ctx, s)
+		case !task.failed():
+			s.succeed()
+			s.quick = time.Since(task.began) < quickPass
+			// A holder may have been taken further back meanwhile.
+			s.taken.CompareAndSwap(task.from, task.to)
+		}
+		if s.taken.Load() == l.run.taken.Load() {
+			s.workspace = nil
 		}
 	}
 }
 
-func (l *lane) checkpointAll(ctx context.Context) {
-	for _, s := range l.stores {
-		l.checkpoint(ctx, s)
-	}
-}
-
-// checkpoint moves a holder's cursor in SQL over what its store holds durably.
-func (l *lane) checkpoint(ctx context.Context, s *store) {
-	if s.saved.Load() == s.taken.Load() {
-		return
-	}
-	s.checkpointAt = time.Now().Add(checkpointEvery)
-	err := stages.Guard(func() error {
-		heldFrom, err := s.holder.Sync(ctx)
-		if err != nil {
-			return err
-		}
-		return l.DB.WriteBehind(ctx, s.save(min(heldFrom, s.taken.Load())))
-	})
-	if err != nil {
-		s.fail(err)
+func (l *lane) awaitCatchUps() {
+	for slices.ContainsFunc(l.stores, func(s *store) bool { return s.catchingUp != nil }) {
+		l.endCatchUp(<-l.caughtUp)
 	}
 }

@@ -20,9 +20,9 @@ var notRun = report.Outcome{Status: report.NotRun}
 // pass takes one batch through the steps. The first run, catch-up and replay are all passes.
 type pass struct {
 	stages.Batch
-	steps    []Step
-	switches *runtime.Switches
-	reports  []report.Report
+	*workspace
+	switches     *runtime.Switches
+	storeTimeout time.Duration
 	// withheld has, by node, the outcome of steps that this pass is not to run.
 	withheld map[string]report.Outcome
 
@@ -47,6 +47,11 @@ func (p *pass) run(ctx context.Context) error {
 func (p *pass) step(ctx context.Context, step Step) error {
 	outcome, stage := p.plan(step)
 	p.enter(outcome)
+	if step.Role == Store {
+		var cancel func()
+		ctx, cancel = context.WithTimeout(ctx, p.storeTimeout)
+		defer cancel()
+	}
 	began := time.Now()
 	var err error
 	if stage != nil {
@@ -141,7 +146,7 @@ func (p *pass) discard() {
 }
 
 // admit records n0, which ran before the journal. A later attempt has no row for it, unless it refused the report.
-func (p *pass) admit(cost time.Duration) {
+func (p *pass) admit(cost time.Duration, suspicion suspicion) {
 	if p.Again {
 		p.enter(notRun)
 	} else {
@@ -153,11 +158,8 @@ func (p *pass) admit(cost time.Duration) {
 		}
 	}
 	p.costs = append(p.costs, cost)
-	p.leave(Gate)
-}
-
-// setAside fails the reports at the first step without running it.
-func (p *pass) setAside() {
-	p.enter(report.Outcome{Status: report.Failed, Message: "crashed_the_process: running this report ended Millrace twice, so it was set aside"})
-	p.leave(Gate)
+	if p.leave(Gate); suspicion == deadly {
+		p.enter(report.Outcome{Status: report.Failed, Message: "crashed_the_process: running this report ended Millrace twice, so it was set aside"})
+		p.leave(Gate)
+	}
 }

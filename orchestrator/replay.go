@@ -57,14 +57,14 @@ type ReplayedNode struct {
 // replay is one call of Replay.
 type replay struct {
 	ReplayOptions
-	steps  []Step
+	*workspace
 	result ReplayResult
 }
 
 // Replay runs reports again, under today's profiles. They have all been run
 // before, and those of a lane come in order. What was done before an error stays done.
 func (o *Orchestrator) Replay(ctx context.Context, raws iter.Seq2[report.Raw, error], options ReplayOptions) (ReplayResult, error) {
-	r := &replay{ReplayOptions: options, steps: o.Workflow(Replay), result: ReplayResult{DryRun: options.DryRun, Details: []ReplayedReport{}}}
+	r := &replay{ReplayOptions: options, workspace: o.newWorkspace(Replay), result: ReplayResult{DryRun: options.DryRun, Details: []ReplayedReport{}}}
 	if err := r.check(o.Control.Switches()); err != nil {
 		return r.result, err
 	}
@@ -72,7 +72,7 @@ func (o *Orchestrator) Replay(ctx context.Context, raws iter.Seq2[report.Raw, er
 	flush := func(lane int) (err error) {
 		l := o.lanes[lane]
 		for try := 0; len(waiting[lane]) > 0 && (try == 0 || try < replayTries && errors.Is(err, model.ErrConflict)); try++ {
-			err = l.do(ctx, func() error { return l.replay(context.WithoutCancel(ctx), r, waiting[lane]) })
+			err = l.replay(ctx, r, waiting[lane])
 		}
 		waiting[lane], bytes[lane] = waiting[lane][:0], 0
 		return err
@@ -115,17 +115,11 @@ func (r *replay) check(switches *runtime.Switches) error {
 }
 
 func (l *lane) replay(ctx context.Context, r *replay, raws []report.Raw) error {
-	l.turns.RLock()
-	defer l.turns.RUnlock()
 	switches := l.Control.Switches()
 	if err := r.check(switches); err != nil {
 		return err
 	}
-	priors, err := l.Traces.Priors(ctx, raws)
-	if err != nil {
-		return err
-	}
-	p := l.newPass(r.steps, switches, raws)
+	p := r.newPass(switches, raws, storeTimeout)
 	p.Again, p.DryRun = true, r.DryRun
 	for _, step := range r.steps {
 		if !r.wants(step) {
@@ -134,21 +128,35 @@ func (l *lane) replay(ctx context.Context, r *replay, raws []report.Raw) error {
 			p.withheld[step.Node] = report.Outcome{Status: report.Success, Message: "dry_run"}
 		}
 	}
-	p.admit(tracelog.UnknownCost)
-	if err := p.runDurably(ctx); err != nil {
+	p.admit(tracelog.UnknownCost, unsuspected)
+	err := p.runDurably(ctx)
+	if err == nil {
+		err = l.commitReplay(ctx, p, raws, &r.result)
+	}
+	if err != nil {
 		p.discard()
+	}
+	return err
+}
+
+func (l *lane) commitReplay(ctx context.Context, p *pass, raws []report.Raw, result *ReplayResult) error {
+	l.retracing.Lock()
+	defer l.retracing.Unlock()
+	priors, err := l.Traces.Priors(ctx, raws)
+	if err != nil {
 		return err
 	}
 	verdicts := make([]report.Outcome, len(p.reports))
 	for i := range p.reports {
-		verdicts[i] = l.trace(&p.reports[i], priors[i])
+		verdicts[i] = p.recorder.Add(&p.reports[i], priors[i])
 	}
-	if !r.DryRun {
+	if !p.DryRun {
+		l.retraced++
 		if err := l.commit(ctx, p, nil); err != nil {
 			return err
 		}
 	}
-	r.result.add(p, verdicts, l.Control.Version())
+	result.add(p, verdicts, l.Control.Version())
 	return nil
 }
 
