@@ -24,7 +24,9 @@ func (s *WriteSeries) Run(ctx context.Context, batch *Batch) error {
 	s.rows, s.owners = s.rows[:0], s.owners[:0]
 	for _, r := range batch.Reports {
 		if len(r.Readings) > 0 {
-			s.rows = append(s.rows, series.Row{Entity: r.Device.ID, Readings: r.Readings, Name: r.Device.Name, Profile: r.Profile})
+			s.rows = append(s.rows, series.Row{
+				Entity: r.Device.ID, Readings: r.Readings, Name: r.Device.Name, Label: r.Device.Label, Profile: r.Profile,
+			})
 			s.owners = append(s.owners, r)
 		}
 	}

@@ -61,7 +61,10 @@ func checkPipeline(settings model.PipelineSettings) error {
 	if err := checkFields(fields...); err != nil {
 		return err
 	}
-	return checkKeys(settings.Keys)
+	if err := checkKeys(settings.Keys); err != nil {
+		return err
+	}
+	return checkInflux(settings.Influx)
 }
 
 func optional(text string) *string {
@@ -77,7 +80,7 @@ func checkKeys(keys map[string]model.KeySettings) error {
 		if err := checkKey(name, keys[name]); err != nil {
 			return model.Invalidf("keys[%.64q]: %v", name, err)
 		}
-		stored := storedName(name, keys[name])
+		stored := storedName(name, keys[name].Rename)
 		if other, taken := sentAs[stored]; taken {
 			return model.Invalidf("keys %q and %q would both be stored as %q: change a rename", other, name, stored)
 		}
@@ -86,14 +89,14 @@ func checkKeys(keys map[string]model.KeySettings) error {
 	return nil
 }
 
-func storedName(name string, key model.KeySettings) string {
+func storedName(name, rename string) string {
 	switch {
-	case key.Rename == "":
+	case rename == "":
 		return name
 	case strings.HasSuffix(name, everyPoint):
-		return key.Rename + everyPoint
+		return rename + everyPoint
 	}
-	return key.Rename
+	return rename
 }
 
 func checkKey(name string, key model.KeySettings) error {
@@ -111,9 +114,11 @@ func checkKey(name string, key model.KeySettings) error {
 	return checkFields(
 		field{"the name", &name, checkKeyName},
 		field{"rename", optional(key.Rename), checkKeyName},
-		field{"type", optional(key.Type), oneOf(model.TypeNumber, model.TypeInteger, model.TypeBoolean, model.TypeString)},
+		field{"type", optional(key.Type), checkKeyType},
 	)
 }
+
+var checkKeyType = oneOf(model.TypeNumber, model.TypeInteger, model.TypeBoolean, model.TypeString)
 
 func checkKeyName(name string) error {
 	if strings.TrimSpace(name) == "" || len(name) > model.DefaultLimits.KeyBytes {

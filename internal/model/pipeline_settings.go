@@ -16,6 +16,7 @@ type PipelineSettings struct {
 	Keys              map[string]KeySettings `json:"keys,omitempty" doc:"By key as sent. A name ending in .* covers every point of a key."`
 	LimitMs           *int64                 `json:"limitMs,omitempty" doc:"Least time between two realtime passes of one device. Default 100; 0 turns the limit off."`
 	LimitAlarms       bool                   `json:"limitAlarms,omitempty" doc:"Put alarm rules under that limit too. They may then miss a spike."`
+	Influx            *InfluxSettings        `json:"influx,omitempty" doc:"A second copy of the readings in InfluxDB, in a layout of your choice."`
 }
 
 // KeySettings declares one key of a profile.
@@ -27,6 +28,30 @@ type KeySettings struct {
 	Scale  *float64 `json:"scale,omitempty" doc:"Stored value = value × scale + offset."`
 	Offset float64  `json:"offset,omitempty"`
 }
+
+// InfluxSettings lays out a copy of a profile's readings, for panels that exist already.
+type InfluxSettings struct {
+	Measurement string                 `json:"measurement" doc:"Any but telemetry, which holds the history."`
+	Tags        map[string]string      `json:"tags,omitempty" doc:"By tag name: ${device}, ${label}, ${profile}, ${point} or a constant."`
+	Fields      map[string]InfluxField `json:"fields,omitempty" doc:"The keys to copy, as stored. A name ending in .* covers every point of a key. Default: all."`
+}
+
+// InfluxField is the field that a key is copied to.
+type InfluxField struct {
+	Name string `json:"name,omitempty" doc:"Default: the key."`
+	Type string `json:"type,omitempty" doc:"number, integer, boolean or string. Default: the value's own, with integers as number."`
+}
+
+// HistoryMeasurement is where InfluxDB holds the history. No profile may write to it.
+const HistoryMeasurement = "telemetry"
+
+// The tag values that stand for something.
+const (
+	TagDevice  = "${device}"
+	TagLabel   = "${label}"
+	TagProfile = "${profile}"
+	TagPoint   = "${point}"
+)
 
 // The types that a profile can declare for a key.
 const (
@@ -49,13 +74,22 @@ func (s *PipelineSettings) Limit() time.Duration {
 // Key finds the declaration that covers key. For one that ends in ".*", point
 // is the part of key that the star stood for, with its dot.
 func (s *PipelineSettings) Key(key string) (declared KeySettings, point string, ok bool) {
-	if declared, ok = s.Keys[key]; ok {
+	return covering(s.Keys, key)
+}
+
+// Field finds the field that covers key, as PipelineSettings.Key does.
+func (s *InfluxSettings) Field(key string) (field InfluxField, point string, ok bool) {
+	return covering(s.Fields, key)
+}
+
+func covering[T any](declarations map[string]T, key string) (declared T, point string, ok bool) {
+	if declared, ok = declarations[key]; ok {
 		return declared, "", true
 	}
 	for dot := strings.LastIndexByte(key, '.'); dot > 0; dot = strings.LastIndexByte(key[:dot], '.') {
-		if declared, ok = s.Keys[key[:dot]+".*"]; ok {
+		if declared, ok = declarations[key[:dot]+".*"]; ok {
 			return declared, key[dot:], true
 		}
 	}
-	return KeySettings{}, "", false
+	return declared, "", false
 }

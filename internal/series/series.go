@@ -29,9 +29,9 @@ type Store interface {
 type Row struct {
 	Entity   uuid.UUID
 	Readings []model.Reading
-	// Name and Profile are for stores that other programs read. Profile may be nil.
-	Name    string
-	Profile *model.Profile
+	// Name, Label and Profile are for stores that other programs read. Profile may be nil.
+	Name, Label string
+	Profile     *model.Profile
 }
 
 // Refusals says, by index, why a store will never take some rows, or a part of each.

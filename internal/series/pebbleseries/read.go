@@ -36,26 +36,18 @@ func (s *Store) Summarize(ctx context.Context, entity uuid.UUID, key string, bou
 	if len(bounds) < 2 {
 		return nil, nil
 	}
-	summaries := make([]series.Summary, 0, len(bounds)-1)
-	var bucket tally
-	endBucket := func() { summaries, bucket = append(summaries, bucket.summary()), tally{} }
+	buckets := series.NewBuckets(bounds)
 	query := series.Query{Entity: entity, Key: key, From: bounds[0], To: bounds[len(bounds)-1]}
 	err := s.scan(ctx, query, func(points []series.Point) bool {
-		for i := range points {
-			for points[i].Time >= bounds[len(summaries)+1] {
-				endBucket()
-			}
-			bucket.add(points[i].Value)
+		for _, point := range points {
+			buckets.Add(point)
 		}
 		return true
 	})
 	if err != nil {
 		return nil, err
 	}
-	for len(summaries) < len(bounds)-1 {
-		endBucket()
-	}
-	return summaries, nil
+	return buckets.Summaries(), nil
 }
 
 // scan yields the points of a range in stretches, until yield returns false. The

@@ -1,4 +1,4 @@
-package pebbleseries
+package series
 
 import (
 	"math"
@@ -6,8 +6,37 @@ import (
 	"strconv"
 
 	"github.com/millrace/millrace/internal/model"
-	"github.com/millrace/millrace/internal/series"
 )
+
+// Buckets sums up points that come in time order, holding none of them.
+type Buckets struct {
+	bounds []int64
+	ended  []Summary
+	open   tally
+}
+
+// NewBuckets takes at least two bounds, as Store.Summarize does.
+func NewBuckets(bounds []int64) *Buckets {
+	return &Buckets{bounds: bounds, ended: make([]Summary, 0, len(bounds)-1)}
+}
+
+// Add counts a point that lies within the bounds.
+func (b *Buckets) Add(point Point) {
+	for point.Time >= b.bounds[len(b.ended)+1] {
+		b.endBucket()
+	}
+	b.open.add(point.Value)
+}
+
+// Summaries ends the adding.
+func (b *Buckets) Summaries() []Summary {
+	for len(b.ended) < len(b.bounds)-1 {
+		b.endBucket()
+	}
+	return b.ended
+}
+
+func (b *Buckets) endBucket() { b.ended, b.open = append(b.ended, b.open.summary()), tally{} }
 
 // tally adds up one bucket. Integers are kept apart from doubles, to stay exact.
 type tally struct {
@@ -66,8 +95,8 @@ func (t *tally) addDouble(number float64) {
 	t.sumDouble += number
 }
 
-func (t *tally) summary() series.Summary {
-	s := series.Summary{Count: t.count, Numbers: t.integers.count + t.doubles.count, Sum: t.sum()}
+func (t *tally) summary() Summary {
+	s := Summary{Count: t.count, Numbers: t.integers.count + t.doubles.count, Sum: t.sum()}
 	switch {
 	case t.doubles.count > 0:
 		all := t.doubles
