@@ -12,6 +12,7 @@ import (
 
 var (
 	backlogDesc = prometheus.NewDesc("millrace_backlog_reports", "Acknowledged reports whose trace is not yet committed.", nil, nil)
+	journalDesc = prometheus.NewDesc("millrace_journal_reports", "Reports that the journal still holds.", nil, nil)
 	runningDesc = prometheus.NewDesc("millrace_workflow_running", "0 while an operator has stopped the workflow.", nil, nil)
 	enabledDesc = prometheus.NewDesc("millrace_node_enabled", "0 while the node is switched off.", []string{"node"}, nil)
 	owedDesc    = prometheus.NewDesc("millrace_node_owed_reports", "Reports that the node must still take.", []string{"node"}, nil)
@@ -85,6 +86,12 @@ func (o *Orchestrator) Collect(out chan<- prometheus.Metric) {
 	flag := map[bool]float64{true: 1}
 	state := o.State()
 	gauge(backlogDesc, float64(state.Backlog))
+	var held int64
+	for _, l := range o.lanes {
+		first, head := o.Journal.Bounds(l.index)
+		held += head - first
+	}
+	gauge(journalDesc, float64(held))
 	gauge(runningDesc, flag[!o.Stopped()])
 	for _, node := range state.Nodes {
 		gauge(enabledDesc, flag[node.Enabled], node.Code)

@@ -73,8 +73,28 @@ func (c *Control) Problem() error {
 	return nil
 }
 
-// Run follows changes made with SQL and ends timed pauses, until ctx ends.
-func (c *Control) Run(ctx context.Context) {
+// Notifier tells other programs, and hears from them, that the switches in SQL have changed. It may lose a notice.
+type Notifier interface {
+	Notify(ctx context.Context) error
+	Listen(ctx context.Context, changed func())
+}
+
+// Run follows changes made with SQL and ends timed pauses, until ctx ends. The notifier may be nil.
+func (c *Control) Run(ctx context.Context, notifier Notifier) {
+	notified := make(chan struct{}, 1)
+	if notifier != nil {
+		var notifying sync.WaitGroup
+		defer notifying.Wait()
+		notifying.Go(func() { c.announce(ctx, notifier) })
+		notifying.Go(func() {
+			notifier.Listen(ctx, func() {
+				select {
+				case notified <- struct{}{}:
+				default:
+				}
+			})
+		})
+	}
 	ticker := time.NewTicker(refreshEvery)
 	defer ticker.Stop()
 	for {
@@ -82,12 +102,25 @@ func (c *Control) Run(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		case <-ticker.C:
+		case <-notified:
 		}
 		err := c.refresh(ctx)
 		if err != nil && c.Problem() == nil && ctx.Err() == nil {
 			slog.Error("the switches stay as they were", "error", err)
 		}
 		c.problem.Store(&err)
+	}
+}
+
+func (c *Control) announce(ctx context.Context, notifier Notifier) {
+	for switches := c.Switches(); ; {
+		select {
+		case <-ctx.Done():
+			return
+		case <-switches.Outdated():
+		}
+		switches = c.Switches()
+		_ = notifier.Notify(ctx) // listeners also look on a timer
 	}
 }
 

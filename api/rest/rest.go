@@ -15,6 +15,7 @@ import (
 	"github.com/millrace/millrace/internal/alarm"
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/health"
 	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/outbox"
@@ -39,6 +40,7 @@ type Services struct {
 	Control      *runtime.Control
 	Orchestrator *orchestrator.Orchestrator
 	Traces       *tracelog.Finder
+	Health       *health.Monitor
 	Metrics      prometheus.Gatherer
 	// Ready tells whether reports are being taken.
 	Ready func() bool

@@ -1,11 +1,13 @@
 package rest
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/health"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/orchestrator"
 	"github.com/millrace/millrace/runtime"
@@ -23,10 +25,20 @@ func (s *server) workflowRoutes() {
 
 type runtimeStateJSON struct {
 	Workflows []orchestrator.State `json:"workflows"`
+	Servers   []health.Status      `json:"servers" doc:"Stores and brokers outside the process."`
 }
 
 func (s *server) workflowState(context.Context, *none) (runtimeStateJSON, error) {
-	return runtimeStateJSON{[]orchestrator.State{s.Orchestrator.State()}}, nil
+	state, servers := s.Orchestrator.State(), s.Health.Statuses()
+	// A node that has had nothing to write does not know that its server is down.
+	for _, server := range servers {
+		for i := range state.Nodes {
+			if node := &state.Nodes[i]; node.Code == server.Node {
+				node.Error = cmp.Or(node.Error, server.Error)
+			}
+		}
+	}
+	return runtimeStateJSON{[]orchestrator.State{state}, servers}, nil
 }
 
 // WorkflowPath is the input of a route with a workflow's {code}.

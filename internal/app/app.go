@@ -21,6 +21,7 @@ import (
 	"github.com/millrace/millrace/internal/device"
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/fieldbus"
+	"github.com/millrace/millrace/internal/health"
 	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/journal"
 	"github.com/millrace/millrace/internal/latest"
@@ -42,6 +43,10 @@ type Stores struct {
 	Series  series.Store
 	Latest  latest.Store
 	Archive archive.Store
+	// Servers are those of the backends that run outside the process.
+	Servers []health.Server
+	// Notifier, if there is one, carries the news that a switch has changed.
+	Notifier runtime.Notifier
 }
 
 // Settings are the operator's choices.
@@ -58,13 +63,14 @@ type Settings struct {
 type App struct {
 	rest.Services
 	settings    Settings
+	notifier    runtime.Notifier
 	connections *device.Connections
 	ready       atomic.Bool
 }
 
 // Open loads the services. Nothing runs before Serve.
 func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
-	a := &App{settings: settings, connections: device.NewConnections()}
+	a := &App{settings: settings, notifier: stores.Notifier, connections: device.NewConnections()}
 	a.Limits, a.Ready = settings.Limits, a.ready.Load
 	if err := a.openModel(ctx, stores); err != nil {
 		return nil, err
@@ -72,6 +78,7 @@ func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
 	if err := a.openPipeline(ctx, stores); err != nil {
 		return nil, err
 	}
+	a.Health = health.NewMonitor(stores.Servers)
 	a.Metrics = a.newRegistry()
 	return a, nil
 }
@@ -139,7 +146,7 @@ func (a *App) workflow(database db.DB) orchestrator.Workflow {
 
 func (a *App) newRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(a.Orchestrator, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	registry.MustRegister(a.Orchestrator, a.Health, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "millrace_device_connections", Help: "Open connections of devices."},
 			func() float64 { return float64(a.connections.Count()) }))
 	return registry

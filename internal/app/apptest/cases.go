@@ -63,9 +63,7 @@ func OutageIsCaughtUp(s *Server, outage Outage) {
 	}
 	s.Trace(deferred.TraceID).Is("SUCCESS", "").Has(runtime.WriteSeries, "SUCCESS")
 	press.HasAlarms("ACTIVE_UNACK")
-	if problem := s.Node(runtime.WriteSeries).Error; problem != nil {
-		s.T.Errorf("the error has stuck: %s", *problem)
-	}
+	Eventually(s.T, "the error has gone", func() bool { return s.Node(runtime.WriteSeries).Error == nil })
 }
 
 // KeyMayChangeType has one key take several types, on several devices, in one batch.
