@@ -65,7 +65,7 @@ func (s Normalize) registration(r *report.Report) (registration entity.Registrat
 		return registration, false
 	}
 	r.Note("registered under the profile %q", profileName)
-	return entity.Registration{TenantID: r.Raw.Tenant, Name: strings.Clone(name), Profile: profileName, Gateway: r.Raw.Sender}, true
+	return entity.Registration{TenantID: r.Raw.Tenant, Name: strings.Clone(name), Profile: strings.Clone(profileName), Gateway: r.Raw.Sender}, true
 }
 
 func (s Normalize) findRegistered(r *report.Report, dryRun bool) bool {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/payload"
 	"github.com/millrace/millrace/internal/report"
@@ -51,6 +52,9 @@ func (s *Parse) parse(r *report.Report) {
 	s.readings = result.Readings
 	r.Readings = s.readings[start:len(s.readings):len(s.readings)]
 	r.Named, r.Code = form != payload.FormTelemetry, result.Code
+	if r.Raw.CodeInTopic {
+		r.Named, r.Code = true, r.Raw.Code
+	}
 	r.BadTime, r.BrokenClock = result.BadTime, result.BrokenClock
 	switch notes := strings.Join(result.Notes, "; "); {
 	case len(r.Readings) > 0:
@@ -65,12 +69,11 @@ func (s *Parse) parse(r *report.Report) {
 // bind finds the report's payload form and its profile: its device's, or else the one that the topic names.
 func (s *Parse) bind(r *report.Report) payload.Form {
 	raw := &r.Raw
-	form, _ := payload.FormOfTopic(raw.Topic)
-	if form == payload.FormUnknown {
+	form := ingress.FormOf(raw)
+	if builtIn, _ := payload.FormOfTopic(raw.Topic); builtIn == payload.FormUnknown && raw.Profile == "" {
 		if s.Directory.ProfileByTopic(raw.Tenant, raw.Topic) == nil {
-			return form
+			return payload.FormUnknown
 		}
-		form = payload.FormPlant
 		// Ingress did not look for a device code if the topic was added to its profile later.
 		if code := payload.Split(nil, form, raw.Payload, s.Limits)[0].Code; code != raw.Code && strings.TrimSpace(code) != "" {
 			raw.Code, raw.Device = code, uuid.Nil
@@ -97,6 +100,9 @@ func resolve(directory Directory, raw *report.Raw) (*model.Device, error) {
 
 // topicProfile gives the profile for an unknown device, if it exists, and its name in any case.
 func topicProfile(directory Directory, raw *report.Raw) (*model.Profile, string) {
+	if raw.Profile != "" {
+		return directory.ProfileByName(raw.Tenant, raw.Profile), raw.Profile
+	}
 	if profile := directory.ProfileByTopic(raw.Tenant, raw.Topic); profile != nil {
 		return profile, profile.Name
 	}

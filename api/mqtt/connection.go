@@ -17,6 +17,7 @@ import (
 
 	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/mqttwire"
 )
 
 const (
@@ -36,7 +37,7 @@ const (
 type connection struct {
 	server *Server
 	socket net.Conn
-	in     input
+	in     *mqttwire.Input
 	out    output
 
 	// ctx ends when no more input is wanted. Its cause is the reason.
@@ -69,7 +70,7 @@ type connection struct {
 func newConnection(server *Server, socket net.Conn) *connection {
 	c := &connection{server: server, socket: socket}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
-	c.in.read = c.readSocket
+	c.in = mqttwire.NewInput(c.readSocket)
 	c.out.open(socket, &server.acks, c.stop)
 	return c
 }

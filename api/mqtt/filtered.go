@@ -23,7 +23,7 @@ func (f filtered) Read(p []byte) (int, error) {
 			return 0, err
 		}
 	}
-	data, err := c.in.take(min(len(p), c.passing, max(len(c.in.buffered()), 1)))
+	data, err := c.in.Take(min(len(p), c.passing, max(len(c.in.Buffered()), 1)))
 	c.passing -= len(data)
 	return copy(p, data), err
 }
@@ -34,20 +34,16 @@ func (c *connection) nextPacket() error {
 		return err
 	}
 	c.watchdog.feed()
-	remaining, headerBytes, err := c.in.peekVarint(1)
+	remaining, headerBytes, err := c.in.PeekVarint(1)
 	if err != nil {
 		return err
 	}
-	first := c.in.buffered()[0]
-	if first>>4 != packets.Publish || c.device == nil {
+	if c.in.Buffered()[0]>>4 != packets.Publish || c.device == nil {
 		c.passing = headerBytes + remaining
 		return nil
 	}
-	header := packets.FixedHeader{Remaining: remaining}
-	if err := header.Decode(first); err != nil {
-		return err
-	}
-	if err := c.in.skip(headerBytes); err != nil {
+	header, err := c.in.ReadFixedHeader()
+	if err != nil {
 		return err
 	}
 	return c.receivePublish(header)

@@ -53,6 +53,8 @@ func (directory) ProfileByTopic(uuid.UUID, string) *model.Profile       { return
 
 // slowJournal commits at once, unless a test holds the commit back.
 type slowJournal struct {
+	journal.Journal // only its writing side is used
+
 	mu      sync.Mutex
 	raws    []report.Raw
 	held    *journal.Commit
@@ -128,12 +130,12 @@ type fixture struct {
 	acceptErrors chan<- error
 }
 
-func newServer(appender ingress.Appender, pacer *ingress.Pacer) *Server {
+func newServer(j journal.Journal, pacer *ingress.Pacer) *Server {
 	limits := model.DefaultLimits
 	limits.ReportBytes = maxReportBytes
 	return New(Config{
 		Devices:        directory{},
-		Intake:         ingress.New(appender, directory{}, pacer, limits),
+		Intake:         ingress.New(j, directory{}, pacer, limits),
 		Connections:    device.NewConnections(),
 		MaxReportBytes: maxReportBytes,
 	})

@@ -1,7 +1,6 @@
 package mqtt
 
 import (
-	"encoding/binary"
 	"fmt"
 	"log/slog"
 
@@ -13,13 +12,13 @@ import (
 
 // receivePublish handles a PUBLISH from the end of its fixed header.
 func (c *connection) receivePublish(header packets.FixedHeader) error {
-	id, payloadBytes, err := c.readVariableHeader(header)
+	id, payloadBytes, err := c.in.ReadPublishHeader(header, c.v5, &c.topic)
 	if err != nil {
 		return err
 	}
 	var commit *journal.Commit
 	if header.Qos == 2 && c.noteUnreleased(id) {
-		err = c.in.skip(payloadBytes)
+		err = c.in.Skip(payloadBytes)
 	} else {
 		commit, err = c.receivePayload(payloadBytes)
 	}
@@ -31,35 +30,6 @@ func (c *connection) receivePublish(header packets.FixedHeader) error {
 	default:
 		return c.out.acknowledge(c.ctx, ack{commit, packets.Pubrec, id})
 	}
-}
-
-// readVariableHeader reads up to the payload and leaves the topic in c.topic.
-// Any topic will do: closing over a bad one would only make the client send it again.
-func (c *connection) readVariableHeader(header packets.FixedHeader) (id uint16, payloadBytes int, err error) {
-	body := packetBody{&c.in, header.Remaining}
-	topicBytes, err := body.uint16()
-	if err != nil {
-		return 0, 0, err
-	}
-	topic, err := body.take(int(topicBytes))
-	if err != nil {
-		return 0, 0, err
-	}
-	if string(topic) != c.topic {
-		c.topic = string(topic)
-	}
-	if header.Qos > 0 {
-		if id, err = body.uint16(); err != nil {
-			return 0, 0, err
-		}
-		if id == 0 {
-			return 0, 0, packets.ErrProtocolViolationNoPacketID
-		}
-	}
-	if c.v5 {
-		err = body.skipProperties()
-	}
-	return id, body.left, err
 }
 
 // noteUnreleased records the id of a QoS 2 report, and tells whether this is a repeat of it.
@@ -75,12 +45,12 @@ func (c *connection) noteUnreleased(id uint16) (repeat bool) {
 // receivePayload returns the commit that the acknowledgement must wait for, if there is one.
 func (c *connection) receivePayload(size int) (*journal.Commit, error) {
 	if size > c.server.config.MaxReportBytes {
-		if err := c.in.skip(size); err != nil {
+		if err := c.in.Skip(size); err != nil {
 			return nil, err
 		}
 		return c.commitOf(c.sender.RefuseOversized(c.ctx, c.topic, size))
 	}
-	payload, err := c.in.take(size)
+	payload, err := c.in.Take(size)
 	if err != nil || needsOnlyAck(c.topic) {
 		return nil, err
 	}
@@ -102,40 +72,4 @@ func (c *connection) commitOf(receipt ingress.Receipt, err error) (*journal.Comm
 
 func notJournaled(err error) error {
 	return fmt.Errorf("%w: journal a report: %w", packets.ErrImplementationSpecificError, err)
-}
-
-// packetBody reads from one packet, and never past its end.
-type packetBody struct {
-	in   *input
-	left int
-}
-
-func (b *packetBody) take(n int) ([]byte, error) {
-	if b.left -= n; b.left < 0 {
-		return nil, packets.ErrMalformedPacket
-	}
-	return b.in.take(n)
-}
-
-func (b *packetBody) uint16() (uint16, error) {
-	data, err := b.take(2)
-	if err != nil {
-		return 0, err
-	}
-	return binary.BigEndian.Uint16(data), nil
-}
-
-// skipProperties passes over the MQTT 5 properties, none of which bears on a report.
-func (b *packetBody) skipProperties() error {
-	if b.left == 0 {
-		return packets.ErrMalformedProperties
-	}
-	size, sizeBytes, err := b.in.peekVarint(0)
-	if err != nil {
-		return err
-	}
-	if b.left -= sizeBytes + size; b.left < 0 {
-		return packets.ErrMalformedProperties
-	}
-	return b.in.skip(sizeBytes + size)
 }

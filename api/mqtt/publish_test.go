@@ -241,7 +241,7 @@ func TestClientThatLeavesAtOnceLosesNothing(t *testing.T) {
 func TestPacketsMayArriveByteByByte(t *testing.T) {
 	f := overPipes(t)
 	c := f.open(v5)
-	payload := strings.Repeat("p", 3*minReadAhead)
+	payload := strings.Repeat("p", 3*512)
 	for _, b := range slices.Concat(connectPacket(v5, "pump"), publishPacket(v5, 1, 300, telemetry, payload)) {
 		c.send([]byte{b})
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/topic"
 )
 
 // Directory is the pipeline's view of devices and profiles: all in memory, and
@@ -126,11 +127,11 @@ func (d *Directory) ProfileByName(tenant uuid.UUID, name string) *model.Profile 
 
 // ProfileByTopic finds the profile with a topic filter that matches. Of
 // several, the most specific filter wins, and then the older profile.
-func (d *Directory) ProfileByTopic(tenant uuid.UUID, topic string) *model.Profile {
+func (d *Directory) ProfileByTopic(tenant uuid.UUID, name string) *model.Profile {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	for _, route := range d.topics[tenant] {
-		if filterMatches(route.filter, topic) {
+		if topic.Matches(route.filter, name) {
 			return route.profile
 		}
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db/dbtest"
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/topic"
 )
 
 func must[T any](value T, err error) T {
@@ -177,14 +178,14 @@ func TestProfileByTopicPrefersTheSpecificFilterThenTheOlderProfile(t *testing.T)
 func FuzzTopicFilter(f *testing.F) {
 	f.Add("a/+/#", "a/b")
 	f.Add("a//+", "a//")
-	f.Fuzz(func(t *testing.T, filter, topic string) {
-		if checkFilter(filter) != nil || !utf8.ValidString(topic) {
+	f.Fuzz(func(t *testing.T, filter, name string) {
+		if checkFilter(filter) != nil || !utf8.ValidString(name) {
 			return
 		}
 		pattern := strings.NewReplacer(`\+`, `[^/]*`, `/#`, `(/.*)?`).Replace(regexp.QuoteMeta(filter))
-		want := regexp.MustCompile(`(?s)^` + pattern + `$`).MatchString(topic)
-		if got := filterMatches(filter, topic); got != want || got && strings.HasPrefix(topic, "v1/") {
-			t.Errorf("filterMatches(%q, %q) = %t", filter, topic, got)
+		want := regexp.MustCompile(`(?s)^` + pattern + `$`).MatchString(name)
+		if got := topic.Matches(filter, name); got != want || got && strings.HasPrefix(name, "v1/") {
+			t.Errorf("topic.Matches(%q, %q) = %t", filter, name, got)
 		}
 	})
 }

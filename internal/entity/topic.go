@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/topic"
 )
 
 type topicRoute struct {
@@ -28,36 +29,14 @@ func breadth(filter string) (levels []int) {
 	return levels
 }
 
-// filterMatches applies a filter that checkFilter has passed.
-func filterMatches(filter, topic string) bool {
-	for {
-		want, filterRest, filterGoesOn := strings.Cut(filter, "/")
-		level, topicRest, topicGoesOn := strings.Cut(topic, "/")
-		switch {
-		case want == "#":
-			return true
-		case want != "+" && want != level:
-			return false
-		case !topicGoesOn:
-			return !filterGoesOn || filterRest == "#"
-		case !filterGoesOn:
-			return false
-		}
-		filter, topic = filterRest, topicRest
-	}
-}
-
 func checkFilter(filter string) error {
 	if err := CheckName(filter); err != nil {
 		return err
 	}
-	levels := strings.Split(filter, "/")
-	for i, level := range levels {
-		if strings.ContainsAny(level, "+#") && len(level) > 1 || level == "#" && i < len(levels)-1 {
-			return errors.New("is malformed: + stands for one whole level, and # for the last")
-		}
+	if err := topic.CheckFilter(filter); err != nil {
+		return err
 	}
-	switch first := levels[0]; {
+	switch first, _, _ := strings.Cut(filter, "/"); {
 	case strings.HasPrefix(first, "$"):
 		return errors.New("starts with $, which brokers keep for themselves")
 	case first == "v1" || first == "+" || first == "#":

@@ -4,7 +4,6 @@ package ingress
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -19,9 +18,6 @@ import (
 // maxCodeBytes is enough for the longest device name.
 const maxCodeBytes = 1024
 
-// ErrUnknownSender means that the sending device has been deleted.
-var ErrUnknownSender = errors.New("the device no longer exists")
-
 // Directory is what ingress needs to know of devices and profiles.
 type Directory interface {
 	Device(id uuid.UUID) *model.Device
@@ -29,22 +25,16 @@ type Directory interface {
 	ProfileByTopic(tenant uuid.UUID, topic string) *model.Profile
 }
 
-// Appender is the writing side of the journal.
-type Appender interface {
-	Lanes() int
-	Append(raw *report.Raw) (*journal.Commit, error)
-}
-
 // Ingress takes messages from authenticated senders.
 type Ingress struct {
-	journal   Appender
+	journal   journal.Journal
 	directory Directory
 	pacer     *Pacer
 	limits    model.Limits
 }
 
 // New makes the intake of one journal.
-func New(j Appender, directory Directory, pacer *Pacer, limits model.Limits) *Ingress {
+func New(j journal.Journal, directory Directory, pacer *Pacer, limits model.Limits) *Ingress {
 	return &Ingress{journal: j, directory: directory, pacer: pacer, limits: limits}
 }
 
@@ -56,96 +46,70 @@ type Receipt struct {
 	Commit *journal.Commit
 }
 
-// Sender is one connection's way in. It serves one goroutine at a time.
-type Sender struct {
-	ingress   *Ingress
-	device    uuid.UUID
-	allowance int
-	parts     []payload.Part
-	raw       report.Raw
+// FormOf gives the form in which a journaled report is to be parsed. A topic
+// that is not built in gives the plant form, which it has if a profile or a broker's subscription names it.
+func FormOf(raw *report.Raw) payload.Form {
+	switch form, _ := payload.FormOfTopic(raw.Topic); {
+	case raw.CodeInTopic:
+		return payload.FormTelemetry
+	case form == payload.FormUnknown, form == payload.FormTelemetry && raw.Profile != "":
+		return payload.FormPlant
+	default:
+		return form
+	}
 }
 
-// Sender starts taking messages from a device whose credentials have been checked.
-func (in *Ingress) Sender(device uuid.UUID) *Sender { return &Sender{ingress: in, device: device} }
+// entrance is what devices' connections and outside brokers share. It serves one goroutine at a time.
+type entrance struct {
+	*Ingress
+	allowance int
+	parts     []payload.Part
+	// message is what the reports of the message in hand have in common.
+	message report.Raw
+	// ownLaneKey places what names no device that the sender may report for.
+	ownLaneKey uint32
+	raw        report.Raw
+}
 
-// Submit journals a message, whatever its topic and bytes: the stages judge
-// those. It blocks while intake is paced. After an error nothing may be acknowledged.
-func (s *Sender) Submit(ctx context.Context, topic, message string) (Receipt, error) {
-	if len(message) > s.ingress.limits.ReportBytes {
-		return s.RefuseOversized(ctx, topic, len(message))
-	}
-	sender, err := s.admit(ctx, len(message))
-	if err != nil {
+// submit journals the parts of the message in hand, once the pacer lets its size in.
+func (e *entrance) submit(ctx context.Context, parts []payload.Part, size int) (receipt Receipt, err error) {
+	defer func() { e.raw = report.Raw{} }()
+	if err := e.pacer.admit(ctx, e.message.Tenant, &e.allowance, cost(1, size)); err != nil {
 		return Receipt{}, err
 	}
-	defer func() { clear(s.parts) }()
-	var receipt Receipt
-	for i, part := range s.split(sender, topic, message) {
-		s.raw = s.ingress.address(sender, part.Code)
-		s.raw.Topic, s.raw.Payload = topic, part.Payload
-		appended, err := s.append()
-		if err != nil {
+	for i, part := range parts {
+		e.address(part)
+		if receipt.Commit, err = e.journal.Append(&e.raw); err != nil {
 			return Receipt{}, err
 		}
-		if receipt.Commit = appended.Commit; i == 0 {
-			receipt.Trace = appended.Trace
+		if i == 0 {
+			receipt.Trace = e.raw.Trace
 		}
 	}
 	return receipt, nil
 }
 
-// RefuseOversized journals, in place of a message that is too large to keep, a report that says so.
-func (s *Sender) RefuseOversized(ctx context.Context, topic string, size int) (Receipt, error) {
-	sender, err := s.admit(ctx, 0)
-	if err != nil {
-		return Receipt{}, err
-	}
-	s.raw = s.ingress.address(sender, "")
-	s.raw.Topic = topic
-	s.raw.Refusal = fmt.Sprintf("too_large: the report has %d bytes and the limit is %d (--max-report-bytes)",
-		size, s.ingress.limits.ReportBytes)
-	return s.append()
+// refuseOversized journals, in place of the message in hand, a report that says why it was not kept.
+func (e *entrance) refuseOversized(ctx context.Context, code string, size int) (Receipt, error) {
+	e.message.Refusal = fmt.Sprintf("too_large: the report has %d bytes and the limit is %d (--max-report-bytes)",
+		size, e.limits.ReportBytes)
+	return e.submit(ctx, []payload.Part{{Code: code}}, 0)
 }
 
-func (s *Sender) admit(ctx context.Context, size int) (*model.Device, error) {
-	sender := s.ingress.directory.Device(s.device)
-	if sender == nil {
-		return nil, ErrUnknownSender
-	}
-	return sender, s.ingress.pacer.admit(ctx, sender.TenantID, &s.allowance, cost(1, size))
-}
-
-func (s *Sender) append() (Receipt, error) {
-	commit, err := s.ingress.journal.Append(&s.raw)
-	receipt := Receipt{Trace: s.raw.Trace, Commit: commit}
-	s.raw = report.Raw{}
-	return receipt, err
-}
-
-func (s *Sender) split(sender *model.Device, topic, message string) []payload.Part {
-	form, _ := payload.FormOfTopic(topic)
-	if form == payload.FormUnknown && s.ingress.directory.ProfileByTopic(sender.TenantID, topic) != nil {
-		form = payload.FormPlant
-	}
-	s.parts = payload.Split(s.parts[:0], form, message, s.ingress.limits)
-	return s.parts
-}
-
-// address files a report under the device that code names. What names none,
-// or one that the sender may not report for, takes the sender's lane.
-func (in *Ingress) address(sender *model.Device, code string) report.Raw {
-	raw := report.Raw{Tenant: sender.TenantID, Sender: sender.ID, Gateway: sender.Gateway, Device: sender.ID, Code: sender.Name}
-	laneKey := sender.LaneKey
-	if code != sender.Name && strings.TrimSpace(code) != "" {
+// address makes e.raw, filed under the device that the part's code names.
+func (e *entrance) address(part payload.Part) {
+	raw, laneKey := &e.raw, e.ownLaneKey
+	*raw = e.message
+	raw.Payload = part.Payload
+	if code := part.Code; code != raw.Code && strings.TrimSpace(code) != "" {
 		raw.Code, raw.Device = code[:min(len(code), maxCodeBytes)], uuid.Nil
-		named, _ := in.directory.DeviceByCode(sender.TenantID, code) // n3 reports an ambiguous code
+		named, _ := e.directory.DeviceByCode(raw.Tenant, code) // n3 reports an ambiguous code
 		switch {
-		case named != nil && (sender.Gateway || named.ID == sender.ID):
+		case named != nil && (raw.Gateway || named.ID == raw.Sender):
 			raw.Device, laneKey = named.ID, named.LaneKey
-		case sender.Gateway:
-			laneKey = model.LaneKey(sender.TenantID, code)
+		case raw.Gateway:
+			laneKey = model.LaneKey(raw.Tenant, code)
 		}
 	}
-	raw.Trace.Lane = uint16(laneKey % uint32(in.journal.Lanes()))
-	return raw
+	raw.Trace.Lane = uint16(laneKey % uint32(e.journal.Lanes()))
 }

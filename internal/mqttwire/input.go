@@ -1,4 +1,6 @@
-package mqtt
+// Package mqttwire reads MQTT packets from a stream without allocating, for
+// the listener and for the client of outside brokers.
+package mqttwire
 
 import (
 	"encoding/binary"
@@ -17,18 +19,22 @@ const (
 	maxVarintBytes = 4
 )
 
-// input buffers a socket. The slices it returns are valid until its next call.
-type input struct {
+// Input buffers a socket. The slices it returns are valid until its next call.
+type Input struct {
 	read       func([]byte) (int, error)
 	buffer     []byte
 	start, end int
 	underused  int
 }
 
-func (in *input) buffered() []byte { return in.buffer[in.start:in.end] }
+// NewInput reads through a function such as a socket's Read.
+func NewInput(read func([]byte) (int, error)) *Input { return &Input{read: read} }
+
+// Buffered gives the bytes that have arrived and are unread.
+func (in *Input) Buffered() []byte { return in.buffer[in.start:in.end] }
 
 // peek returns the next n bytes and leaves them unread.
-func (in *input) peek(n int) ([]byte, error) {
+func (in *Input) peek(n int) ([]byte, error) {
 	for in.end-in.start < n {
 		if err := in.fill(n); err != nil {
 			return nil, err
@@ -37,15 +43,15 @@ func (in *input) peek(n int) ([]byte, error) {
 	return in.buffer[in.start : in.start+n], nil
 }
 
-// take reads the next n bytes.
-func (in *input) take(n int) ([]byte, error) {
+// Take reads the next n bytes.
+func (in *Input) Take(n int) ([]byte, error) {
 	data, err := in.peek(n)
 	in.start += len(data)
 	return data, err
 }
 
-// skip drops the next n bytes without holding them.
-func (in *input) skip(n int) error {
+// Skip drops the next n bytes without holding them.
+func (in *Input) Skip(n int) error {
 	for n > in.end-in.start {
 		n -= in.end - in.start
 		in.start = in.end
@@ -57,8 +63,8 @@ func (in *input) skip(n int) error {
 	return nil
 }
 
-// peekVarint decodes the variable byte integer at an offset, and gives the offset of its end.
-func (in *input) peekVarint(offset int) (value, end int, err error) {
+// PeekVarint decodes the variable byte integer at an offset, and gives the offset of its end.
+func (in *Input) PeekVarint(offset int) (value, end int, err error) {
 	for end = offset + 1; end <= offset+maxVarintBytes; end++ {
 		data, err := in.peek(end)
 		if err != nil {
@@ -72,8 +78,8 @@ func (in *input) peekVarint(offset int) (value, end int, err error) {
 }
 
 // fill reads once, on the way to holding wanted bytes.
-func (in *input) fill(wanted int) error {
-	unread := in.buffered()
+func (in *Input) fill(wanted int) error {
+	unread := in.Buffered()
 	if size := in.nextSize(wanted); size != len(in.buffer) {
 		in.buffer = make([]byte, size)
 	} else if in.start == 0 {
@@ -83,7 +89,7 @@ func (in *input) fill(wanted int) error {
 	return in.readMore()
 }
 
-func (in *input) readMore() error {
+func (in *Input) readMore() error {
 	n, err := in.read(in.buffer[in.end:])
 	if in.end += n; n > 0 {
 		return nil // an error that came with data comes again
@@ -92,7 +98,7 @@ func (in *input) readMore() error {
 }
 
 // nextSize follows the bytes that really arrive, so a header alone cannot claim memory.
-func (in *input) nextSize(wanted int) int {
+func (in *Input) nextSize(wanted int) int {
 	size, limit := len(in.buffer), max(wanted, maxReadAhead)
 	switch {
 	case size > limit:

@@ -1,4 +1,4 @@
-package mqtt
+package mqttwire
 
 import (
 	"bytes"
@@ -13,13 +13,13 @@ func TestInputGivesTheStreamUnchanged(t *testing.T) {
 	stream := make([]byte, 16<<20)
 	_, _ = source.Read(stream)
 	socket := bytes.NewReader(stream)
-	in := input{read: func(p []byte) (int, error) { return socket.Read(p[:min(len(p), anySize())]) }}
+	in := Input{read: func(p []byte) (int, error) { return socket.Read(p[:min(len(p), anySize())]) }}
 	for n := anySize(); n <= len(stream); stream, n = stream[n:], anySize() {
 		if random.IntN(4) == 0 {
-			if err := in.skip(n); err != nil {
+			if err := in.Skip(n); err != nil {
 				t.Fatal(err)
 			}
-		} else if got, err := in.take(n); err != nil || !bytes.Equal(got, stream[:n]) {
+		} else if got, err := in.Take(n); err != nil || !bytes.Equal(got, stream[:n]) {
 			t.Fatalf("take(%d) gave other bytes, %d before the end: %v", n, len(stream), err)
 		}
 	}
@@ -27,11 +27,11 @@ func TestInputGivesTheStreamUnchanged(t *testing.T) {
 
 func TestInputShrinksAfterABurst(t *testing.T) {
 	arriving := 1 << 20
-	in := input{read: func(p []byte) (int, error) { return min(len(p), arriving), nil }}
-	_, _ = in.take(arriving)
-	arriving = len(pingreq)
+	in := Input{read: func(p []byte) (int, error) { return min(len(p), arriving), nil }}
+	_, _ = in.Take(arriving)
+	arriving = 2
 	for range 20 {
-		_, _ = in.take(arriving)
+		_, _ = in.Take(arriving)
 	}
 	if len(in.buffer) != minReadAhead {
 		t.Errorf("the buffer has %d bytes, want %d", len(in.buffer), minReadAhead)
