@@ -37,6 +37,7 @@ func benchFlags() []cli.Flag {
 		&cli.IntFlag{Name: "rate", Usage: "reports a second in all; also times alarms", DefaultText: "as fast as possible"},
 		&cli.BoolFlag{Name: "json", Usage: "print the result as JSON"},
 
+		&cli.BoolFlag{Name: "outside", Category: peer, Usage: "--mqtt is a broker that takes anonymous clients, and to which the server subscribes"},
 		&cli.BoolFlag{Name: "plain", Category: peer, Usage: "--mqtt is any broker that takes anonymous clients"},
 		&cli.StringFlag{Name: "influx", Category: peer, Usage: "wait until the InfluxDB 1.x at `URL` holds every report"},
 		&cli.StringFlag{Name: "influx-database", Category: peer, Value: "telegraf", Usage: "its database"},
@@ -47,7 +48,7 @@ func benchFlags() []cli.Flag {
 
 func runBench(ctx context.Context, command *cli.Command) (err error) {
 	options := bench.Options{
-		MQTT: command.String("mqtt"), PIDs: command.Int32Slice("pid"),
+		MQTT: command.String("mqtt"), Outside: command.Bool("outside"), PIDs: command.Int32Slice("pid"),
 		Devices: command.Int("devices"), InFlight: command.Int("in-flight"), Gateway: command.Bool("gateway"),
 		Reports: command.Int64("reports"), Duration: command.Duration("duration"), Rate: command.Int("rate"),
 		Influx: bench.Influx{

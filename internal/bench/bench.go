@@ -1,5 +1,6 @@
 // Package bench loads a server with MQTT reports and times them from the first
-// publish until the last is stored. It drives Millrace or a plain broker.
+// publish until the last is stored. It drives Millrace, directly or behind
+// an outside broker, or a plain broker.
 package bench
 
 import (
@@ -54,6 +55,8 @@ func Run(ctx context.Context, options Options, progress, out io.Writer) (Result,
 
 func newServer(options Options) server {
 	switch {
+	case options.Outside:
+		return &subscriber{millrace: millrace{api: options.API}}
 	case options.API != nil:
 		return &millrace{api: options.API}
 	case options.Influx.URL != "":

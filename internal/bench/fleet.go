@@ -54,7 +54,7 @@ func newFleet(options Options) *fleet {
 			temperature: 20_00 + rand.Int64N(10_00), humidity: 40_00 + rand.Int64N(20_00),
 		}
 	}
-	if options.Rate > 0 && options.API != nil {
+	if options.Rate > 0 && options.API != nil && !options.Outside {
 		probes := min(maxProbes, len(f.devices))
 		for i := range probes {
 			f.devices[i*len(f.devices)/probes].probe = true

@@ -23,7 +23,9 @@ type Options struct {
 	MQTT string
 	// API reaches the Millrace behind MQTT. Without it, MQTT is any broker that takes anonymous clients.
 	API *client.Client
-	// Influx is where such a broker's reports end up. Without it, a run ends at the last PUBACK.
+	// Outside means that MQTT is such a broker after all, to which the Millrace at API subscribes.
+	Outside bool
+	// Influx is where a plain broker's reports end up. Without it, a run ends at the last PUBACK.
 	Influx Influx
 	// PIDs are the local processes whose CPU and memory are summed, in place of Millrace's own metrics.
 	PIDs []int32
@@ -53,6 +55,8 @@ func (o *Options) validate() error {
 		return model.Invalidf("in-flight is %d, and MQTT allows at most %d", o.InFlight, math.MaxUint16)
 	case o.Reports > 0 && o.Duration > 0:
 		return model.Invalidf("give reports or duration, not both")
+	case o.Outside && o.API == nil:
+		return model.Invalidf("give outside or plain, not both")
 	case o.Influx.URL != "" && o.API != nil:
 		return model.Invalidf("influx is for a plain broker; Millrace is asked through its own API")
 	case o.Influx.URL != "" && (o.Influx.Database == "" || o.Influx.Measurement == ""):

@@ -32,22 +32,24 @@ func newGauge(options Options) gauge {
 }
 
 func readMetrics(ctx context.Context, api *client.Client) (used usage, err error) {
+	err = scrape(ctx, api, map[string]*float64{"process_cpu_seconds_total": &used.cpuSeconds, "process_resident_memory_bytes": &used.residentBytes})
+	return used, err
+}
+
+// scrape reads the wanted series, each given by its name and labels, from /metrics.
+func scrape(ctx context.Context, api *client.Client, wanted map[string]*float64) (err error) {
 	var page []byte
 	if err := api.Get(ctx, "/metrics", &page); err != nil {
-		return usage{}, err
+		return err
 	}
 	for line := range strings.Lines(string(page)) {
-		switch name, value, _ := strings.Cut(strings.TrimSpace(line), " "); name {
-		case "process_cpu_seconds_total":
-			used.cpuSeconds, err = strconv.ParseFloat(value, 64)
-		case "process_resident_memory_bytes":
-			used.residentBytes, err = strconv.ParseFloat(value, 64)
-		}
-		if err != nil {
-			return usage{}, fmt.Errorf("read /metrics: %w", err)
+		if name, value, _ := strings.Cut(strings.TrimSpace(line), " "); wanted[name] != nil {
+			if *wanted[name], err = strconv.ParseFloat(value, 64); err != nil {
+				return fmt.Errorf("read /metrics: %w", err)
+			}
 		}
 	}
-	return used, nil
+	return nil
 }
 
 func readProcesses(ctx context.Context, pids []int32) (sum usage, err error) {
