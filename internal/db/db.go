@@ -5,13 +5,23 @@ package db
 
 import (
 	"context"
+	"errors"
 
 	"gorm.io/gorm"
 )
 
-// DB is a migrated database. Methods may run concurrently.
+// ErrUnavailable means that the database cannot be used for now, through no fault of the call.
+var ErrUnavailable = errors.New("the database is unavailable")
+
+// DB is a migrated database. Methods may run concurrently. Changes run one at
+// a time, and their AfterCommit calls come in the order of the commits.
+//
+// A write that fails has changed nothing, with one exception. If a server's
+// answer to a commit is lost, the write waits until the server can tell what
+// became of it. Only the end of its context, or Close, gives ErrInDoubt instead;
+// if it was committed, its AfterCommit calls then come late.
 type DB interface {
-	// Read gives a handle for queries. It sees committed data and cannot write.
+	// Read gives a handle for queries, to be used at once. It sees committed data and cannot write.
 	Read(ctx context.Context) *gorm.DB
 	// Write runs change in one durable transaction, ahead of waiting
 	// WriteBehind calls. It is for what a person is waiting on.
@@ -33,21 +43,26 @@ type Tx struct {
 	committed []func()
 }
 
-// Bulk is the way around GORM for tables that take a row for every report.
+// Bulk is the way around GORM for what is written for every report or batch.
+// A value is nil, a bool, an int64, a string or a []byte.
+//
+// To spare round trips, InsertRows and RunOnOne may take effect as late as the
+// next other statement or the commit, which then fails in their place. Such
+// calls must therefore not depend on one another's order, unless both are to RunOnOne.
 type Bulk interface {
-	// InsertRows inserts len(values)/len(columns) rows, given one after the
-	// other. A value is nil, a bool, an int64, a string or a []byte.
+	// InsertRows inserts len(values)/len(columns) rows, given one after the other.
 	InsertRows(table string, columns []string, values []any) error
 	// Run executes a statement that is used often, with ? for each argument,
 	// and returns the number of rows it changed.
 	Run(statement string, args ...any) (int64, error)
+	// RunOnOne is Run for a statement that must change exactly one row. If it does not, the error is otherwise.
+	RunOnOne(otherwise error, statement string, args ...any) error
 }
 
 // AfterCommit has done called once the transaction is durable, before the write returns.
 func (tx *Tx) AfterCommit(done func()) { tx.committed = append(tx.committed, done) }
 
-// Committed is for backends: it makes the calls that AfterCommit collected.
-func (tx *Tx) Committed() {
+func (tx *Tx) afterCommit() {
 	for _, done := range tx.committed {
 		done()
 	}

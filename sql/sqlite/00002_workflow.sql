@@ -82,7 +82,9 @@ CREATE TABLE wf_trace (
     last_ts     INTEGER,
     -- NULL stands for the run's topic.
     topic       TEXT,
+    -- TRUE or NULL. The second repeats the run's.
     failed      BOOLEAN,
+    kept_longer BOOLEAN,
     PRIMARY KEY (trace_id, run_id)
 ) WITHOUT ROWID;
 CREATE INDEX wf_trace_failed ON wf_trace (trace_id) WHERE failed;

@@ -29,7 +29,7 @@ var (
 
 // DB implements db.DB.
 type DB struct {
-	*writer
+	*db.Writer
 	readers *sql.DB
 	reader  *gorm.DB
 }
@@ -51,13 +51,13 @@ func open(ctx context.Context, path string) (*DB, error) {
 	if err := db.Migrate(ctx, pool, goose.DialectSQLite3, "sqlite"); err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}
-	w, err := startWriter(ctx, pool)
+	writing, err := openSession(ctx, pool)
 	if err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}
-	d := &DB{writer: w}
+	d := &DB{Writer: db.StartWriter(writing)}
 	if d.readers, err = openPool(path, readerPragmas); err != nil {
-		return nil, errors.Join(err, w.close())
+		return nil, errors.Join(err, d.Writer.Close())
 	}
 	d.readers.SetMaxOpenConns(maxReaders)
 	if d.reader, err = openGorm(d.readers); err != nil {
@@ -79,4 +79,4 @@ func openGorm(conn gorm.ConnPool) (*gorm.DB, error) {
 func (d *DB) Read(ctx context.Context) *gorm.DB { return d.reader.WithContext(ctx) }
 
 // Close waits for the transaction under way. Later writes fail.
-func (d *DB) Close() error { return errors.Join(d.readers.Close(), d.close()) }
+func (d *DB) Close() error { return errors.Join(d.readers.Close(), d.Writer.Close()) }

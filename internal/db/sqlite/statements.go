@@ -36,6 +36,14 @@ func (s *statements) Run(statement string, args ...any) (int64, error) {
 	return s.exec(statementKey{text: statement}, func() string { return statement }, args)
 }
 
+func (s *statements) RunOnOne(otherwise error, statement string, args ...any) error {
+	changed, err := s.Run(statement, args...)
+	if err == nil && changed != 1 {
+		return otherwise
+	}
+	return err
+}
+
 func (s *statements) InsertRows(table string, columns []string, values []any) error {
 	target := table + " (" + strings.Join(columns, ",") + ")"
 	for len(values) > 0 {

@@ -1,0 +1,256 @@
+package db
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+)
+
+const (
+	// maxGroup bounds how long a person's write can wait behind the pipeline's.
+	maxGroup = 64
+	// askEvery is how often the outcome of a commit in doubt is asked for.
+	askEvery = 250 * time.Millisecond
+)
+
+// ErrInDoubt means that a transaction may or may not have been committed.
+var ErrInDoubt = errors.New("the answer to a commit was lost")
+
+var errClosed = errors.New("the database is closed")
+
+// Session is a backend's connection for writing. One goroutine uses it.
+type Session interface {
+	Begin() (*Tx, error)
+	// Commit is followed by Rollback if it fails.
+	Commit() error
+	Rollback()
+	Close() error
+}
+
+// DoubtError is what Session.Commit gives when it does not know its outcome.
+type DoubtError struct {
+	Cause error
+	// Committed finds the outcome, once the server can be reached.
+	Committed func() (bool, error)
+}
+
+func (e *DoubtError) Error() string { return fmt.Sprintf("%v: %v", ErrInDoubt, e.Cause) }
+
+// Unwrap makes it an ErrInDoubt.
+func (e *DoubtError) Unwrap() []error { return []error{ErrInDoubt, e.Cause} }
+
+// Writer is the writing half of DB for every backend.
+type Writer struct {
+	session          Session
+	people, pipeline chan *request
+	quit, done       chan struct{}
+	// While a transaction is in doubt, no other begins.
+	doubt *doubt
+}
+
+type doubt struct {
+	*DoubtError
+	tx    *Tx
+	group []*request
+}
+
+type request struct {
+	change Change
+	result chan error
+	// leave holds a pass while the caller may go without the result. Whoever takes it has the change to itself.
+	leave   chan error
+	claimed bool
+}
+
+// claim tells whether the caller is still there, and keeps it there.
+func (r *request) claim() bool {
+	select {
+	case <-r.leave:
+		r.claimed = true
+	default:
+	}
+	return r.claimed
+}
+
+// StartWriter takes over a session.
+func StartWriter(session Session) *Writer {
+	w := &Writer{
+		session: session, people: make(chan *request), pipeline: make(chan *request),
+		quit: make(chan struct{}), done: make(chan struct{}),
+	}
+	go w.serve()
+	return w
+}
+
+// Write implements DB.
+func (w *Writer) Write(ctx context.Context, change Change) error {
+	return w.submit(ctx, w.people, change)
+}
+
+// WriteBehind implements DB.
+func (w *Writer) WriteBehind(ctx context.Context, change Change) error {
+	return w.submit(ctx, w.pipeline, change)
+}
+
+// Close waits for the transaction under way. Later writes fail.
+func (w *Writer) Close() error {
+	close(w.quit)
+	<-w.done
+	return w.session.Close()
+}
+
+func (w *Writer) submit(ctx context.Context, queue chan<- *request, change Change) error {
+	req := &request{change: change, result: make(chan error, 1), leave: make(chan error, 1)}
+	req.leave <- nil
+	select {
+	case queue <- req:
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-w.quit:
+		return errClosed
+	}
+	select {
+	case err := <-req.result:
+		return err
+	case <-ctx.Done():
+	}
+	select {
+	case err := <-req.result:
+		return err
+	case inDoubt := <-req.leave:
+		return errors.Join(inDoubt, ctx.Err())
+	}
+}
+
+func (w *Writer) serve() {
+	defer close(w.done)
+	for {
+		select {
+		case req := <-w.people:
+			w.answer([]*request{req})
+			continue
+		default:
+		}
+		var askAgain <-chan time.Time
+		if w.doubt != nil {
+			askAgain = time.After(askEvery)
+		}
+		select {
+		case req := <-w.people:
+			w.answer([]*request{req})
+		case req := <-w.pipeline:
+			w.answer(gather([]*request{req}, w.pipeline))
+		case <-askAgain:
+			w.refuseWaitingIfDown(w.settle())
+		case <-w.quit:
+			if w.doubt != nil {
+				reply(w.doubt.group, w.doubt.DoubtError)
+			}
+			return
+		}
+	}
+}
+
+// gather adds the requests that are waiting.
+func gather(group []*request, queue <-chan *request) []*request {
+	for len(group) < maxGroup {
+		select {
+		case req := <-queue:
+			group = append(group, req)
+		default:
+			return group
+		}
+	}
+	return group
+}
+
+func reply(group []*request, err error) {
+	for _, req := range group {
+		req.result <- err
+	}
+}
+
+func (w *Writer) answer(group []*request) {
+	tx, err := w.begin()
+	if err == nil {
+		group = slices.DeleteFunc(group, func(req *request) bool { return !req.claim() })
+		err = w.finish(tx, group)
+	}
+	if lost, ok := errors.AsType[*DoubtError](err); ok {
+		w.doubt = &doubt{lost, tx, group}
+		for _, req := range group {
+			req.leave <- lost
+		}
+		return
+	}
+	if err != nil && len(group) > 1 && !errors.Is(err, ErrUnavailable) {
+		for i := range group {
+			w.answer(group[i : i+1])
+		}
+		return
+	}
+	reply(group, err)
+	w.refuseWaitingIfDown(err)
+}
+
+// refuseWaitingIfDown keeps the timeouts of a server that hangs from adding up along the queues.
+func (w *Writer) refuseWaitingIfDown(err error) {
+	for errors.Is(err, ErrUnavailable) {
+		waiting := gather(gather(nil, w.people), w.pipeline)
+		if reply(waiting, err); len(waiting) < maxGroup {
+			return
+		}
+	}
+}
+
+func (w *Writer) begin() (*Tx, error) {
+	if err := w.settle(); err != nil {
+		return nil, err
+	}
+	return w.session.Begin()
+}
+
+// settle ends the doubt, if there is one, and answers its callers.
+func (w *Writer) settle() error {
+	if w.doubt == nil {
+		return nil
+	}
+	committed, err := w.doubt.Committed()
+	switch {
+	case err != nil:
+		return err
+	case committed:
+		w.doubt.tx.afterCommit()
+		reply(w.doubt.group, nil)
+	default:
+		reply(w.doubt.group, w.doubt.Cause)
+	}
+	w.doubt = nil
+	return nil
+}
+
+func (w *Writer) finish(tx *Tx, group []*request) error {
+	if err := w.applyAndCommit(tx, group); err != nil {
+		w.session.Rollback()
+		return err
+	}
+	tx.afterCommit()
+	return nil
+}
+
+func (w *Writer) applyAndCommit(tx *Tx, group []*request) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic in transaction: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	for _, req := range group {
+		if err := req.change(tx); err != nil {
+			return err
+		}
+	}
+	return w.session.Commit()
+}
