@@ -32,6 +32,13 @@ type Filter struct {
 	// A report matches if it has this Code or one of these Devices.
 	Code    string
 	Devices []uuid.UUID
+	// Lanes spares a search for known trace ids the reading of other lanes.
+	Lanes []uint16
+}
+
+// HasLane tells whether a lane's reports can match.
+func (f *Filter) HasLane(lane uint16) bool {
+	return len(f.Lanes) == 0 || slices.Contains(f.Lanes, lane)
 }
 
 // Matches applies the filter to one report.
@@ -39,7 +46,7 @@ func (f *Filter) Matches(raw *report.Raw) bool {
 	switch {
 	case raw.Trace.Arrived < f.From, f.To != 0 && raw.Trace.Arrived >= f.To:
 		return false
-	case f.Tenant != uuid.Nil && raw.Tenant != f.Tenant:
+	case f.Tenant != uuid.Nil && raw.Tenant != f.Tenant, !f.HasLane(raw.Trace.Lane):
 		return false
 	case f.Code == "" && len(f.Devices) == 0:
 		return true

@@ -178,6 +178,7 @@ func filters(s *suite) {
 		{From: at(200)}, {To: at(200)}, {From: at(100) + 1, To: at(600) + 1}, {From: at(9), To: at(9)},
 		{To: Start}, {From: at(len(all)-1) + 1},
 		{Tenant: tenants[1]}, {Code: "pump-2"}, {Code: "PUMP-2"}, {Devices: devices[:2]},
+		{Lanes: []uint16{1000, 0, 0}}, {Lanes: []uint16{7}, Code: "pump-1", From: at(80)}, {Lanes: []uint16{8}},
 		{From: at(50), Tenant: tenants[0], Code: "pump-4", Devices: devices[:1]},
 	}
 	for i := 0; i < len(all); i += 17 {

@@ -5,8 +5,6 @@ import (
 	"fmt"
 	"iter"
 	"math"
-	"slices"
-	"sort"
 
 	"github.com/parquet-go/parquet-go"
 
@@ -34,12 +32,12 @@ type scan struct {
 	store  *Store
 	filter archive.Filter
 	within period
-	queue  []*cursor // by the trace id of their heads, the lowest last
+	queue  archive.Queue[*cursor]
 }
 
 func (s *scan) run(ctx context.Context, yield func(report.Raw, error) bool) error {
 	defer func() {
-		for _, c := range s.queue {
+		for c, ok := s.queue.Pop(); ok; c, ok = s.queue.Pop() {
 			c.close()
 		}
 	}()
@@ -54,12 +52,11 @@ func (s *scan) run(ctx context.Context, yield func(report.Raw, error) bool) erro
 		if err := s.startDay(ctx, d); err != nil {
 			return err
 		}
-		for len(s.queue) > 0 {
-			next := s.queue[len(s.queue)-1]
+		for next, ok := s.queue.Pop(); ok; next, ok = s.queue.Pop() {
 			if !yield(next.head, nil) {
+				next.close()
 				return nil
 			}
-			s.queue = s.queue[:len(s.queue)-1]
 			if err := s.enqueue(ctx, next); err != nil {
 				return err
 			}
@@ -73,7 +70,10 @@ func (s *scan) startDay(ctx context.Context, d day) error {
 	if err != nil {
 		return err
 	}
-	for _, files := range lanes {
+	for lane, files := range lanes {
+		if !s.filter.HasLane(lane) {
+			continue
+		}
 		if err := s.enqueue(ctx, &cursor{scan: s, files: files}); err != nil {
 			return err
 		}
@@ -87,8 +87,7 @@ func (s *scan) enqueue(ctx context.Context, c *cursor) error {
 		c.close()
 		return err
 	}
-	place := sort.Search(len(s.queue), func(i int) bool { return s.queue[i].head.Trace.Before(c.head.Trace) })
-	s.queue = slices.Insert(s.queue, place, c)
+	s.queue.Push(c.head.Trace, c)
 	return nil
 }
 
