@@ -26,11 +26,14 @@ type encoder struct {
 	body  []byte
 	lines []line
 
-	frontier *frontier
 	now      int64
 	refusals series.Refusals
 	mappings map[*model.Profile]*mapping
 	seen     map[string]struct{}
+}
+
+func newEncoder() *encoder {
+	return &encoder{mappings: map[*model.Profile]*mapping{}, seen: map[string]struct{}{}}
 }
 
 func (e *encoder) refuse(row int, reason string) {
@@ -42,20 +45,16 @@ func (e *encoder) refuse(row int, reason string) {
 	}
 }
 
-// addLines encodes readings of one row that have the same time and different keys.
-func (e *encoder) addLines(index int, row *series.Row, readings []model.Reading) {
-	if at := readings[0].Time; at < minTime || at > maxTime {
-		e.refuse(index, "InfluxDB holds no times before 1677 or after 2262")
-		return
-	}
-	e.addHistory(index, row, readings)
+// addLines encodes readings of one sample, with the stamp that the frontier gave it.
+func (e *encoder) addLines(index int, row *series.Row, readings []model.Reading, stamp int64) {
+	e.addHistory(index, row, readings, stamp)
 	if row.Profile != nil && row.Profile.Pipeline.Influx != nil {
 		e.addMapped(index, row, readings)
 	}
 }
 
-// lineLength counts the leading readings that fit one line.
-func (e *encoder) lineLength(readings []model.Reading) int {
+// sampleLength counts the leading readings that have one time and different keys.
+func (e *encoder) sampleLength(readings []model.Reading) int {
 	const fewKeys = 16 // are compared faster than they are hashed
 	if len(e.seen) > 0 {
 		clear(e.seen)
@@ -76,13 +75,12 @@ func (e *encoder) lineLength(readings []model.Reading) int {
 	return len(readings)
 }
 
-func (e *encoder) addHistory(index int, row *series.Row, readings []model.Reading) {
+func (e *encoder) addHistory(index int, row *series.Row, readings []model.Reading, stamp int64) {
 	l := line{start: len(e.body), row: index, time: readings[0].Time}
 	body := appendTag(append(e.body, model.HistoryMeasurement...), nameTag, row.Name)
 	body = appendID(append(body, ","+idTag+"="...), row.Entity)
 	l.fields = len(body)
 	body = append(body, ' ')
-	stamp := e.frontier.advance(row.Entity, l.time)
 	for i := range readings {
 		body = appendReading(body, readings[i].Key, readings[i].Value, stamp)
 	}

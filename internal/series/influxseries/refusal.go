@@ -80,10 +80,9 @@ type sieve struct {
 	*encoder
 }
 
-// isolate first puts lines side by side that are likely to share their fate, so that whole halves pass or fail.
-func (s sieve) isolate(ctx context.Context, refused *refusal) error {
-	lines := s.lines
-	switch refused.reason {
+// group puts lines side by side that are likely to share their fate, so that whole halves pass or fail.
+func (s sieve) group(lines []line, reason string) {
+	switch reason {
 	case tooOld:
 		slices.SortStableFunc(lines, func(a, b line) int { return cmp.Compare(a.time, b.time) })
 	case typeConflict:
@@ -95,33 +94,32 @@ func (s sieve) isolate(ctx context.Context, refused *refusal) error {
 				cmp.Compare(s.suspects.rank(s.seriesOf(a)), s.suspects.rank(s.seriesOf(b))), bytes.Compare(s.seriesOf(a), s.seriesOf(b)))
 		})
 	}
-	return s.narrow(ctx, lines, refused)
 }
 
 func (s sieve) seriesOf(l line) []byte { return s.body[l.start:l.fields] }
 
-// narrow takes lines that were refused together.
-func (s sieve) narrow(ctx context.Context, lines []line, refused *refusal) error {
+// isolate takes lines that were refused together.
+func (s sieve) isolate(ctx context.Context, lines []line, refused *refusal) error {
 	if len(lines) == 1 {
 		s.condemn(lines, refused)
 		return nil
 	}
+	s.group(lines, refused.reason)
 	if refused.dropped >= len(lines) {
 		// Near its series limit the server drops all new series, though some would fit. So one line is tried alone.
 		alone, err := s.send(ctx, lines[:1])
 		if err != nil {
 			return err
 		}
-		if alone != nil {
+		if alone != nil && alone.reason == refused.reason {
 			s.condemn(lines, alone)
 			return nil
 		}
-		lines = lines[1:]
 	}
 	for half := range slices.Chunk(lines, (len(lines)+1)/2) {
 		refused, err := s.send(ctx, half)
 		if refused != nil {
-			err = s.narrow(ctx, half, refused)
+			err = s.isolate(ctx, half, refused)
 		}
 		if err != nil {
 			return err

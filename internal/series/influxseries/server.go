@@ -146,38 +146,41 @@ func (s *server) createDatabase(ctx context.Context) error {
 	}
 	_, err := s.query(ctx, statement, ignoreTable)
 	if _, refused := errors.AsType[*answerError](err); refused {
-		return fmt.Errorf("%q does not exist, and this account cannot create it: as an admin, run %s on 1.x, or influx bucket create --name %q on 2.x",
-			s.options.Bucket, statement, s.options.Bucket)
+		return fmt.Errorf("%q does not exist, and this account cannot create it: as an admin, run %s and GRANT ALL on it (1.x), "+
+			"or influx bucket create --name %[1]q (2.x)", s.options.Bucket, statement)
 	}
 	return err
 }
 
 // answerError is the server's own no.
 type answerError struct {
-	status  int
-	message string
+	status int
+	// shown is the message without secrets.
+	message, shown string
 }
 
 func (s *server) answered(status int, message string) error {
 	// A proxy's error page may repeat the request.
 	_, password, _ := strings.Cut(s.options.Token, ":")
+	shown := message
 	for _, secret := range []string{s.service.Authorization(), cmp.Or(password, s.options.Token)} {
 		if secret != "" {
-			message = strings.ReplaceAll(message, secret, "***")
+			shown = strings.ReplaceAll(shown, secret, "***")
 		}
 	}
-	return &answerError{status, strings.Join(strings.Fields(message), " ")}
+	return &answerError{status, message, strings.Join(strings.Fields(shown), " ")}
 }
 
 func (e *answerError) Error() string {
-	text := fmt.Sprintf("%.200s", cmp.Or(e.message, http.StatusText(e.status)))
+	text, _, _ := strings.Cut(e.shown, " to execute statement")
+	text = fmt.Sprintf("%.200s", cmp.Or(text, http.StatusText(e.status)))
 	switch e.status {
 	case http.StatusOK:
 		return text
 	case http.StatusUnauthorized:
 		return text + ": check the token, which on 1.x is user:password"
 	case http.StatusForbidden:
-		return text + ": let the account read and write the bucket (on 1.x: GRANT ALL ON database TO user)"
+		return text + ": let the account read and write the bucket (on 1.x: CREATE DATABASE name; GRANT ALL ON name TO user)"
 	case http.StatusNotFound:
 		return text + ": check the URL, the organization and the bucket"
 	}

@@ -2,7 +2,6 @@
 package influxseries
 
 import (
-	"cmp"
 	"context"
 	"crypto/tls"
 	"errors"
@@ -59,7 +58,10 @@ func (s *Store) Check(ctx context.Context) (description string, err error) {
 	if err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("InfluxDB %s, bucket %s", cmp.Or(strings.TrimPrefix(version, "v"), "of unknown version"), s.server.options.Bucket), nil
+	if version == "" || version == "unknown" { // as one built from source says
+		version = "of unknown version"
+	}
+	return fmt.Sprintf("InfluxDB %s, bucket %s", strings.TrimPrefix(version, "v"), s.server.options.Bucket), nil
 }
 
 // Close implements series.Store.

@@ -2,6 +2,7 @@ package influxseries
 
 import (
 	"context"
+	"slices"
 	"sync"
 	"time"
 
@@ -9,12 +10,14 @@ import (
 	"github.com/millrace/millrace/internal/series"
 )
 
-// requestBytes is where a request takes no further readings.
-const requestBytes = 1 << 20
+const (
+	// requestBytes is where a request takes no further readings.
+	requestBytes = 1 << 20
+	// lineReadings bounds by how much a request can pass that.
+	lineReadings = 250
+)
 
-var encoders = sync.Pool{New: func() any {
-	return &encoder{mappings: map[*model.Profile]*mapping{}, seen: map[string]struct{}{}}
-}}
+var encoders = sync.Pool{New: func() any { return newEncoder() }}
 
 // Write implements series.Store.
 func (s *Store) Write(ctx context.Context, rows []series.Row) error {
@@ -28,7 +31,7 @@ func (s *Store) Write(ctx context.Context, rows []series.Row) error {
 		if err := s.frontier.load(ctx, s.server); err != nil {
 			return err
 		}
-		e.body, e.lines, e.refusals, e.frontier, e.now = e.body[:0], e.lines[:0], nil, s.frontier, time.Now().UnixNano()
+		e.body, e.lines, e.refusals, e.now = e.body[:0], e.lines[:0], nil, time.Now().UnixNano()
 		return s.writeRows(ctx, e, rows)
 	})
 	if err == nil && e.refusals != nil {
@@ -40,16 +43,31 @@ func (s *Store) Write(ctx context.Context, rows []series.Row) error {
 func (s *Store) writeRows(ctx context.Context, e *encoder, rows []series.Row) error {
 	for i := range rows {
 		for readings := rows[i].Readings; len(readings) > 0; {
-			length := e.lineLength(readings)
-			e.addLines(i, &rows[i], readings[:length])
-			if readings = readings[length:]; len(e.body) >= requestBytes {
-				if err := s.flush(ctx, e); err != nil {
-					return err
-				}
+			length := e.sampleLength(readings)
+			if err := s.writeSample(ctx, e, i, &rows[i], readings[:length]); err != nil {
+				return err
 			}
+			readings = readings[length:]
 		}
 	}
 	return s.flush(ctx, e)
+}
+
+func (s *Store) writeSample(ctx context.Context, e *encoder, index int, row *series.Row, sample []model.Reading) error {
+	at := sample[0].Time
+	if at < minTime || at > maxTime {
+		e.refuse(index, "InfluxDB holds no times before 1677 or after 2262")
+		return nil
+	}
+	stamp := s.frontier.advance(row.Entity, at)
+	for readings := range slices.Chunk(sample, lineReadings) {
+		if e.addLines(index, row, readings, stamp); len(e.body) >= requestBytes {
+			if err := s.flush(ctx, e); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
 }
 
 func (s *Store) flush(ctx context.Context, e *encoder) error {
@@ -59,7 +77,7 @@ func (s *Store) flush(ctx context.Context, e *encoder) error {
 	// The body is copied, as a request may be read after it has failed.
 	refused, err := asRefusal(s.server.write(ctx, string(e.body)))
 	if refused != nil {
-		err = sieve{s, e}.isolate(ctx, refused)
+		err = sieve{s, e}.isolate(ctx, e.lines, refused)
 	}
 	e.body, e.lines = e.body[:0], e.lines[:0]
 	return err

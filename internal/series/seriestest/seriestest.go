@@ -23,15 +23,18 @@ const noon = int64(1_767_268_800_000_000_000)
 // each case has entities of its own; closing them is open's to arrange.
 func Run(t *testing.T, open func(*testing.T) series.Store) {
 	for name, test := range map[string]func(*testing.T, series.Store){
-		"values come back exactly":      valuesComeBackExactly,
-		"keys and entities stay apart":  keysAndEntitiesStayApart,
-		"ranges, order and limits":      rangesOrderAndLimits,
-		"the later write wins":          laterWriteWins,
-		"rows are not kept":             rowsAreNotKept,
-		"summaries":                     summaries,
-		"buckets are half open":         bucketsAreHalfOpen,
-		"concurrent writes are visible": concurrentWritesAreVisible,
-		"random writes match a map":     randomWritesMatchAMap,
+		"values come back exactly":       valuesComeBackExactly,
+		"keys and entities stay apart":   keysAndEntitiesStayApart,
+		"ranges, order and limits":       rangesOrderAndLimits,
+		"the later write wins":           laterWriteWins,
+		"every kind replaces every kind": everyKindReplacesEveryKind,
+		"rows are not kept":              rowsAreNotKept,
+		"summaries":                      summaries,
+		"summaries match the points":     summariesMatchThePoints,
+		"a rename keeps the history":     renameKeepsTheHistory,
+		"buckets are half open":          bucketsAreHalfOpen,
+		"concurrent writes are visible":  concurrentWritesAreVisible,
+		"random writes match a map":      randomWritesMatchAMap,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}
@@ -101,7 +104,11 @@ func valuesComeBackExactly(t *testing.T, store series.Store) {
 
 func keysAndEntitiesStayApart(t *testing.T, store series.Store) {
 	entities := []uuid.UUID{uuid.New(), uuid.New()}
-	keys := []string{"rpm", "RPM", "rpm.1", "time", "a b,c=d", `back\slash"'`, "温度", strings.Repeat("k", 255)}
+	keys := []string{
+		"rpm", "RPM", "rpm.1", "time", "a b,c=d", `back\slash"'`, "温度", strings.Repeat("k", 255),
+		"Time", "time~", "device", "device_id", "_name", "_field", "rpm~text", "rpm~kind", "~ahead", "#!~#", "#", "*", "/r.m/", "rpm::tag", "$p",
+		"two\nlines", "two~0Alines", "\x00", "\xff", "\ufffd", `\`, `\ `, " ", `"`, `rpm" FROM "telemetry"; --`,
+	}
 	for e, entity := range entities {
 		for k, key := range keys {
 			Write(t, store, entity, key, ticks(model.Int(int64(100*e+k)))...)
@@ -139,6 +146,20 @@ func laterWriteWins(t *testing.T, store series.Store) {
 		series.Summary{Count: 2, Numbers: 2, Min: model.Int(2), Max: model.Int(3), Sum: model.Int(5)})
 }
 
+func everyKindReplacesEveryKind(t *testing.T, store series.Store) {
+	var first, second []model.Value
+	for _, one := range awkward {
+		for _, other := range awkward {
+			first, second = append(first, one), append(second, other)
+		}
+	}
+	pump := uuid.New()
+	for _, values := range [][]model.Value{first, second, first} {
+		Write(t, store, pump, "any", ticks(values...)...)
+		Expect(t, store, Everything(pump, "any"), ticks(values...)...)
+	}
+}
+
 func rowsAreNotKept(t *testing.T, store series.Store) {
 	pump, buffer := uuid.New(), []byte("mode")
 	text := unsafe.String(&buffer[0], len(buffer))
@@ -162,16 +183,19 @@ func summaries(t *testing.T, store series.Store) {
 		numbers       int64
 		min, max, sum model.Value
 	}{
-		"integers":       {[]model.Value{integer(1<<53 + 1), integer(-4), integer(6)}, 3, integer(-4), integer(1<<53 + 1), integer(1<<53 + 3)},
-		"mixed":          {[]model.Value{integer(-3), double(-1.5), text("off")}, 2, double(-3), double(-1.5), double(-4.5)},
-		"whole doubles":  {[]model.Value{double(2), integer(1)}, 2, double(1), double(2), double(3)},
-		"integer text":   {[]model.Value{text("007"), integer(2)}, 2, integer(2), integer(7), integer(9)},
-		"decimal text":   {[]model.Value{text("21.50"), integer(2)}, 2, double(2), double(21.5), double(23.5)},
-		"sum too large":  {[]model.Value{integer(most), integer(most)}, 2, integer(most), integer(most), double(1 << 64)},
-		"sum too small":  {[]model.Value{integer(-most), integer(-most)}, 2, integer(-most), integer(-most), double(-1 << 64)},
-		"sum fits again": {[]model.Value{integer(most), integer(5), integer(-most)}, 3, integer(-most), integer(most), integer(5)},
-		"strings":        {[]model.Value{text("run"), model.JSON("{}"), text("idle"), model.Bool(true)}, 0, text("idle"), text("run"), integer(0)},
-		"booleans":       {[]model.Value{model.Bool(true)}, 0, model.Value{}, model.Value{}, integer(0)},
+		"integers":         {[]model.Value{integer(1<<53 + 1), integer(-4), integer(6)}, 3, integer(-4), integer(1<<53 + 1), integer(1<<53 + 3)},
+		"mixed":            {[]model.Value{integer(-3), double(-1.5), text("off")}, 2, double(-3), double(-1.5), double(-4.5)},
+		"inner fractions":  {[]model.Value{integer(1), double(1.5), double(2.5), integer(3)}, 4, double(1), double(3), double(8)},
+		"sum past 2^53":    {[]model.Value{integer(1<<53 - 1), integer(2)}, 2, integer(2), integer(1<<53 - 1), integer(1<<53 + 1)},
+		"sum past doubles": {[]model.Value{double(math.MaxFloat64), double(math.MaxFloat64)}, 2, double(math.MaxFloat64), double(math.MaxFloat64), double(math.MaxFloat64)},
+		"whole doubles":    {[]model.Value{double(2), integer(1)}, 2, double(1), double(2), double(3)},
+		"integer text":     {[]model.Value{text("007"), integer(2)}, 2, integer(2), integer(7), integer(9)},
+		"decimal text":     {[]model.Value{text("21.50"), integer(2)}, 2, double(2), double(21.5), double(23.5)},
+		"sum too large":    {[]model.Value{integer(most), integer(most)}, 2, integer(most), integer(most), double(1 << 64)},
+		"sum too small":    {[]model.Value{integer(-most), integer(-most)}, 2, integer(-most), integer(-most), double(-1 << 64)},
+		"sum fits again":   {[]model.Value{integer(most), integer(5), integer(-most)}, 3, integer(-most), integer(most), integer(5)},
+		"strings":          {[]model.Value{text("run"), model.JSON("{}"), text("idle"), model.Bool(true)}, 0, text("idle"), text("run"), integer(0)},
+		"booleans":         {[]model.Value{model.Bool(true)}, 0, model.Value{}, model.Value{}, integer(0)},
 	} {
 		pump := uuid.New()
 		Write(t, store, pump, key, ticks(c.values...)...)
