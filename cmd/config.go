@@ -1,21 +1,16 @@
 package cmd
 
 import (
-	"bytes"
 	"errors"
 	"fmt"
-	"io"
-	"os"
-	"slices"
-	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
-	"go.yaml.in/yaml/v3"
 
 	"github.com/millrace/millrace/internal/app"
 	"github.com/millrace/millrace/internal/fieldbus"
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/source"
 	"github.com/millrace/millrace/tracelog"
 )
 
@@ -34,7 +29,7 @@ type config struct {
 func serveFlags() []cli.Flag {
 	defaults := model.DefaultLimits
 	return []cli.Flag{
-		&cli.StringFlag{Name: "config", Sources: variable("config"), Usage: "a YAML `FILE` whose keys are these flags, and ports"},
+		&cli.StringFlag{Name: "config", Sources: variable("config"), Usage: "a YAML `FILE` whose keys are these flags, ports and brokers"},
 		dataFlag(),
 		&cli.StringFlag{Name: "http", Sources: variable("http"), Value: "127.0.0.1:8080", Usage: "the `ADDRESS` of the REST API"},
 		&cli.StringFlag{Name: "mqtt", Sources: variable("mqtt"), Value: "127.0.0.1:1883", Usage: "the `ADDRESS` that devices publish to"},
@@ -75,7 +70,7 @@ func limitFlag(name string, value, most int, usage string) cli.Flag {
 
 // readConfig takes each setting from its flag, else its variable, else the file.
 func readConfig(command *cli.Command) (config, error) {
-	var declared []fieldbus.PortConfig
+	var declared declarations
 	path := command.String("config")
 	if path != "" {
 		var err error
@@ -83,14 +78,14 @@ func readConfig(command *cli.Command) (config, error) {
 			return config{}, fmt.Errorf("%s: %w", path, err)
 		}
 	}
-	ports, err := fieldbus.New(declared)
-	if err != nil {
+	ports, err := fieldbus.New(declared.Ports)
+	if err = errors.Join(err, source.Validate(declared.Brokers)); err != nil {
 		return config{}, fmt.Errorf("%s: %w", path, err)
 	}
 	return config{
 		data: command.String("data"), http: command.String("http"), mqtt: command.String("mqtt"), demo: command.Bool("demo"),
 		Settings: app.Settings{
-			ArchiveEvery: command.Duration("archive-every"), Ports: ports,
+			ArchiveEvery: command.Duration("archive-every"), Ports: ports, Brokers: declared.Brokers,
 			KeepTraces: tracelog.Retention{Age: command.Duration("trace-age"), Bytes: int64(command.Int("trace-megabytes")) << 20},
 			Limits: model.Limits{
 				ReportBytes: command.Int("max-report-bytes"), Nesting: command.Int("max-nesting"),
@@ -98,58 +93,4 @@ func readConfig(command *cli.Command) (config, error) {
 			},
 		},
 	}, nil
-}
-
-// applyFile sets the flags that nothing else has set, and gives the ports.
-func applyFile(command *cli.Command, path string) ([]fieldbus.PortConfig, error) {
-	text, err := os.ReadFile(path)
-	if err != nil {
-		return nil, errors.Unwrap(err) // the caller names the path
-	}
-	var file struct {
-		Ports []fieldbus.PortConfig `yaml:"ports"`
-		Flags map[string]yaml.Node  `yaml:",inline"`
-	}
-	decoder := yaml.NewDecoder(bytes.NewReader(text))
-	decoder.KnownFields(true)
-	if err := decoder.Decode(&file); err != nil && !errors.Is(err, io.EOF) {
-		return nil, err
-	}
-	var further yaml.Node
-	if decoder.Decode(&further) == nil && further.Content[0].Tag != "!!null" {
-		return nil, fmt.Errorf("line %d: a second document begins here; remove the ---", further.Line)
-	}
-	for key, value := range file.Flags {
-		if err := applyKey(command, key, &value); err != nil {
-			return nil, fmt.Errorf("line %d: %w", value.Line, err)
-		}
-	}
-	return file.Ports, nil
-}
-
-func applyKey(command *cli.Command, key string, value *yaml.Node) error {
-	known := []string{"ports"}
-	for _, flag := range command.Flags {
-		if name := flag.Names()[0]; name != "config" && name != "help" {
-			known = append(known, name)
-		}
-	}
-	if !slices.Contains(known, key) {
-		return fmt.Errorf("unknown key %q; the keys are %s", key, strings.Join(known, ", "))
-	}
-	var text string
-	if err := value.Decode(&text); err != nil {
-		return fmt.Errorf("%s takes one value", key)
-	}
-	if command.IsSet(key) || value.Tag == "!!null" {
-		return nil
-	}
-	var on bool
-	if _, isSwitch := command.Value(key).(bool); isSwitch && value.Decode(&on) == nil {
-		text = fmt.Sprint(on) // YAML also writes yes and off
-	}
-	if err := command.Set(key, text); err != nil {
-		return fmt.Errorf("%s is %q: %w", key, text, err)
-	}
-	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -85,7 +86,6 @@ func (l *lane) beginCatchUp(ctx context.Context, first *store) {
 	}
 	go func(w *workspace) {
 		task.err = l.withBatch(ctx, &first.tries, w, span{task.from, task.to, catchUpBytes}, func(raws []report.Raw, suspicion suspicion) error {
-			task.to = task.from + int64(len(raws))
 			return l.runCatchUp(ctx, task, w, raws, suspicion)
 		})
 		l.caughtUp <- task
@@ -100,15 +100,16 @@ func (l *lane) runCatchUp(ctx context.Context, task *catchUp, w *workspace, raws
 	if err != nil {
 		return err
 	}
+	gates, alike := task.gatesOf(w.steps, priors)
+	task.to = task.from + int64(alike)
 	wanted := 0
-	for i, prior := range priors {
-		// What stands as stored is a holder's, since its last checkpoint.
-		if task.owes(prior) || task.stands(prior, report.Success, report.Skipped) {
+	for i, prior := range priors[:alike] {
+		if task.wants(prior) {
 			raws[wanted], priors[wanted] = raws[i], prior
 			wanted++
 		}
 	}
-	p := task.newPass(w, raws[:wanted], suspicion)
+	p := task.newPass(w, raws[:wanted], gates, suspicion)
 	if err := p.run(ctx); err != nil {
 		return err
 	}
@@ -134,14 +135,36 @@ func (l *lane) runCatchUp(ctx context.Context, task *catchUp, w *workspace, raws
 	return l.commit(ctx, p, moves(task.stores, task.to))
 }
 
-func (c *catchUp) newPass(w *workspace, raws []report.Raw, suspicion suspicion) *pass {
+// gatesOf gives the switches under which the first reports were prepared, and how
+// many share them. A report is stored as its first run made it, whatever has been switched since.
+func (c *catchUp) gatesOf(steps []Step, priors []*tracelog.Prior) (gates map[string]bool, alike int) {
+	var last *tracelog.Prior
+	for i, prior := range priors {
+		if prior == last || !c.wants(prior) {
+			continue
+		}
+		own := map[string]bool{}
+		for _, step := range steps {
+			if step.Role == Gate && prior.Status(runtime.ParsePayload) == report.Success {
+				own[step.Node] = prior.Status(step.Node) == report.Success
+			}
+		}
+		if last != nil && !maps.Equal(own, gates) {
+			return gates, i
+		}
+		gates, last = own, prior
+	}
+	return gates, len(priors)
+}
+
+func (c *catchUp) newPass(w *workspace, raws []report.Raw, gates map[string]bool, suspicion suspicion) *pass {
 	timeout := storeTimeout
 	if suspicion != unsuspected {
 		// Others may be waiting for their turn, and a kill during a long wait would count against the report.
 		timeout = lanePatience
 	}
 	p := w.newPass(c.switches, raws, timeout)
-	p.From, p.To, p.Again = c.from, c.to, true
+	p.From, p.To, p.Again, p.gates = c.from, c.to, true, gates
 	for _, step := range w.steps {
 		if step.Role != Gate && !slices.ContainsFunc(c.stores, func(s *store) bool { return s.node == step.Node }) {
 			p.withheld[step.Node] = notRun
@@ -149,6 +172,11 @@ func (c *catchUp) newPass(w *workspace, raws []report.Raw, suspicion suspicion) 
 	}
 	p.admit(tracelog.UnknownCost, suspicion)
 	return p
+}
+
+// wants also takes what stands as stored: that is a holder's, since its last checkpoint.
+func (c *catchUp) wants(prior *tracelog.Prior) bool {
+	return c.owes(prior) || c.stands(prior, report.Success, report.Skipped)
 }
 
 func (c *catchUp) owes(prior *tracelog.Prior) bool {

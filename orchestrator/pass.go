@@ -23,6 +23,8 @@ type pass struct {
 	*workspace
 	switches     *runtime.Switches
 	storeTimeout time.Duration
+	// gates, by node, take the place of switches.
+	gates map[string]bool
 	// withheld has, by node, the outcome of steps that this pass is not to run.
 	withheld map[string]report.Outcome
 
@@ -76,6 +78,9 @@ func (p *pass) plan(step Step) (report.Outcome, stages.Stage) {
 		skipped = report.Owed
 	}
 	off := !p.switches.On(step.Node)
+	if on, given := p.gates[step.Node]; given {
+		off = !on
+	}
 	withheld, isWithheld := p.withheld[step.Node]
 	switch {
 	case withheld == notRun:

@@ -1,10 +1,15 @@
 package orchestrator
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
+	"slices"
+
+	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/report"
@@ -13,12 +18,8 @@ import (
 	"github.com/millrace/millrace/tracelog"
 )
 
-const (
-	// maxReplayDetails is how many reports a result describes one by one.
-	maxReplayDetails = 100
-	// replayTries covers an alarm that a person changes at the same moment.
-	replayTries = 3
-)
+// replayTries covers an alarm that someone else changes at the same moment.
+const replayTries = 3
 
 // ReplayOptions say what a replay may do besides storing.
 type ReplayOptions struct {
@@ -27,73 +28,65 @@ type ReplayOptions struct {
 	DryRun   bool `json:"dryRun,omitempty" doc:"Tell what would happen, and change nothing."`
 }
 
-// ReplayResult says what a replay did, or would do.
-type ReplayResult struct {
-	DryRun   bool             `json:"dryRun"`
-	Reports  int              `json:"reports"`
-	Failed   int              `json:"failed"`
-	Readings int              `json:"readings" doc:"Readings stored."`
-	Alarms   int              `json:"alarms" doc:"Alarms raised, escalated or cleared."`
-	Commands int              `json:"commands"`
-	Details  []ReplayedReport `json:"details" doc:"The first 100 reports."`
-}
-
-// ReplayedReport is the new attempt at one report.
-type ReplayedReport struct {
-	TraceID    string         `json:"traceId"`
-	DeviceCode string         `json:"deviceCode"`
-	Status     string         `json:"status"`
-	Message    string         `json:"message"`
-	Nodes      []ReplayedNode `json:"nodes"`
-}
-
-// ReplayedNode is one node of a ReplayedReport.
-type ReplayedNode struct {
-	NodeCode string `json:"nodeCode"`
-	Status   string `json:"status"`
-	Message  string `json:"message"`
-}
-
 // replay is one call of Replay.
 type replay struct {
 	ReplayOptions
 	*workspace
 	result ReplayResult
+	// alarmed has, by device, the last report that raised or escalated an alarm.
+	alarmed map[uuid.UUID]report.Raw
+	closing bool
 }
 
 // Replay runs reports again, under today's profiles. They have all been run
 // before, and those of a lane come in order. What was done before an error stays done.
 func (o *Orchestrator) Replay(ctx context.Context, raws iter.Seq2[report.Raw, error], options ReplayOptions) (ReplayResult, error) {
-	r := &replay{ReplayOptions: options, workspace: o.newWorkspace(Replay), result: ReplayResult{DryRun: options.DryRun, Details: []ReplayedReport{}}}
+	r := &replay{ReplayOptions: options, workspace: o.newWorkspace(Replay), alarmed: map[uuid.UUID]report.Raw{}}
+	r.result = ReplayResult{DryRun: options.DryRun, Details: []ReplayedReport{}}
 	if err := r.check(o.Control.Switches()); err != nil {
 		return r.result, err
 	}
+	err := o.feed(ctx, r, raws)
+	// Also after an error, or an old alarm could be left active.
+	r.closing = true
+	alarmed := slices.SortedFunc(maps.Values(r.alarmed), func(a, b report.Raw) int { return cmp.Compare(a.Trace.Arrived, b.Trace.Arrived) })
+	err = cmp.Or(err, o.feed(context.WithoutCancel(ctx), r, func(yield func(report.Raw, error) bool) {
+		for _, raw := range alarmed {
+			if !yield(raw, nil) {
+				return
+			}
+		}
+	}))
+	return r.result, err
+}
+
+// feed replays the reports in batches of one lane each.
+func (o *Orchestrator) feed(ctx context.Context, r *replay, raws iter.Seq2[report.Raw, error]) error {
 	waiting, bytes := make([][]report.Raw, len(o.lanes)), make([]int, len(o.lanes))
 	flush := func(lane int) (err error) {
-		l := o.lanes[lane]
 		for try := 0; len(waiting[lane]) > 0 && (try == 0 || try < replayTries && errors.Is(err, model.ErrConflict)); try++ {
-			err = l.replay(ctx, r, waiting[lane])
+			err = o.lanes[lane].replay(ctx, r, waiting[lane])
 		}
 		waiting[lane], bytes[lane] = waiting[lane][:0], 0
 		return err
 	}
 	for raw, err := range raws {
 		if err != nil {
-			return r.result, err
+			return err
 		}
 		lane := int(raw.Trace.Lane)
 		if waiting[lane], bytes[lane] = append(waiting[lane], raw), bytes[lane]+raw.Size(); bytes[lane] >= batchBytes {
 			if err := flush(lane); err != nil {
-				return r.result, err
+				return err
 			}
 		}
 	}
 	for lane := range o.lanes {
 		if err := flush(lane); err != nil {
-			return r.result, err
+			return err
 		}
 	}
-	return r.result, nil
+	return nil
 }
 
 func (r *replay) wants(step Step) bool {
@@ -120,9 +113,9 @@ func (l *lane) replay(ctx context.Context, r *replay, raws []report.Raw) error {
 		return err
 	}
 	p := r.newPass(switches, raws, storeTimeout)
-	p.Again, p.DryRun = true, r.DryRun
+	p.Again, p.DryRun, p.Closing = true, r.DryRun, r.closing
 	for _, step := range r.steps {
-		if !r.wants(step) {
+		if !r.wants(step) || step.Role == Store && r.closing {
 			p.withheld[step.Node] = notRun
 		} else if step.Role == Store && r.DryRun {
 			p.withheld[step.Node] = report.Outcome{Status: report.Success, Message: "dry_run"}
@@ -131,7 +124,7 @@ func (l *lane) replay(ctx context.Context, r *replay, raws []report.Raw) error {
 	p.admit(tracelog.UnknownCost, unsuspected)
 	err := p.runDurably(ctx)
 	if err == nil {
-		err = l.commitReplay(ctx, p, raws, &r.result)
+		err = l.commitReplay(ctx, p, raws, r)
 	}
 	if err != nil {
 		p.discard()
@@ -139,7 +132,7 @@ func (l *lane) replay(ctx context.Context, r *replay, raws []report.Raw) error {
 	return err
 }
 
-func (l *lane) commitReplay(ctx context.Context, p *pass, raws []report.Raw, result *ReplayResult) error {
+func (l *lane) commitReplay(ctx context.Context, p *pass, raws []report.Raw, r *replay) error {
 	l.retracing.Lock()
 	defer l.retracing.Unlock()
 	priors, err := l.Traces.Priors(ctx, raws)
@@ -148,7 +141,9 @@ func (l *lane) commitReplay(ctx context.Context, p *pass, raws []report.Raw, res
 	}
 	verdicts := make([]report.Outcome, len(p.reports))
 	for i := range p.reports {
-		verdicts[i] = p.recorder.Add(&p.reports[i], priors[i])
+		if !p.Closing || len(p.reports[i].Events) > 0 {
+			verdicts[i] = p.recorder.Add(&p.reports[i], priors[i])
+		}
 	}
 	if !p.DryRun {
 		l.retraced++
@@ -156,7 +151,7 @@ func (l *lane) commitReplay(ctx context.Context, p *pass, raws []report.Raw, res
 			return err
 		}
 	}
-	result.add(p, verdicts, l.Control.Version())
+	r.note(p, verdicts, l.Control.Version())
 	return nil
 }
 
@@ -175,31 +170,4 @@ func (p *pass) runDurably(ctx context.Context) error {
 		}
 	}
 	return nil
-}
-
-func (result *ReplayResult) add(p *pass, verdicts []report.Outcome, version runtime.Version) {
-	result.Reports += len(p.reports)
-	result.Commands += p.Commands
-	for i := range p.reports {
-		r := &p.reports[i]
-		if verdicts[i].Status == report.Failed {
-			result.Failed++
-		}
-		if !r.Ended {
-			result.Readings, result.Alarms = result.Readings+len(r.Readings), result.Alarms+len(r.Events)
-		}
-		if len(result.Details) < maxReplayDetails {
-			result.Details = append(result.Details, describeReplayed(r, verdicts[i], version))
-		}
-	}
-}
-
-func describeReplayed(r *report.Report, verdict report.Outcome, version runtime.Version) ReplayedReport {
-	described := ReplayedReport{TraceID: r.Raw.Trace.String(), DeviceCode: r.DeviceCode(), Status: verdict.Status.String(), Message: verdict.Message}
-	for position, outcome := range r.Trail.Outcomes() {
-		if outcome.Status != report.NotRun {
-			described.Nodes = append(described.Nodes, ReplayedNode{version.Nodes[position], outcome.Status.String(), outcome.Message})
-		}
-	}
-	return described
 }

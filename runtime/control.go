@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"log/slog"
 	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -175,7 +176,7 @@ func (c *Control) write(ctx context.Context, entry audit.Entry, edit func(*Switc
 		}
 		tx.AfterCommit(func() {
 			c.publish(next)
-			slog.Info("switches changed", "by", entry.UserName, "change", entry.Data)
+			slog.Info("switches changed", "by", entry.UserName, "status", next.Status(), "off", slices.Sorted(maps.Keys(next.Off)))
 		})
 		return audit.Record(tx, entry)
 	})
@@ -192,8 +193,8 @@ func (c *Control) change(ctx context.Context, by Actor, on bool, data map[string
 }
 
 // SetRunning starts or stops the workflow.
-func (c *Control) SetRunning(ctx context.Context, by Actor, running bool) error {
-	return c.change(ctx, by, running, map[string]any{"running": running}, func(s *Switches) { s.Stopped = !running })
+func (c *Control) SetRunning(ctx context.Context, by Actor, running bool, reason string) error {
+	return c.change(ctx, by, running, map[string]any{"running": running, "reason": reason}, func(s *Switches) { s.Stopped = !running })
 }
 
 // Disable switches a node off.

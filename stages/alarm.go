@@ -27,6 +27,8 @@ func (s *ProcessAlarm) Run(ctx context.Context, batch *Batch) (err error) {
 	batch.Each(func(r *report.Report) {
 		switch settings := &r.Profile.Pipeline; {
 		case err != nil:
+		case batch.Closing:
+			err = s.Engine.EvaluatePresent(ctx, r)
 		case settings.LimitAlarms && !batch.Again && s.limiter.Wait(r.Device.ID, settings.Limit(), r.Raw.Trace.Arrived) > 0:
 			r.Skip(rateLimited)
 		default:

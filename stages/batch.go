@@ -51,6 +51,8 @@ type Batch struct {
 	From, To int64
 	// Again marks reports that have been run before: a catch-up or a replay.
 	Again bool
+	// Closing marks the last batch of a replay: a report of each device whose alarm the replay has left active.
+	Closing bool
 	// DryRun forbids every lasting effect. Changes are dropped.
 	DryRun bool
 

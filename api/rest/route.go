@@ -126,6 +126,8 @@ func (r route) operation() huma.Operation {
 		OperationID: huma.GenerateOperationID(r.method, r.path, none{}),
 		Method:      r.method, Path: r.path, Summary: r.summary,
 		DefaultStatus: http.StatusOK, MaxBodyBytes: maxPublicBodyBytes,
+		// A misspelt filter or dryRun must not pass. ThingsBoard's clients do send parameters that mean nothing.
+		RejectUnknownQueryParameters: strings.HasPrefix(r.path, "/workflow/"),
 	}
 	if r.who != public {
 		op.MaxBodyBytes, op.BodyReadTimeout = maxBodyBytes, time.Minute

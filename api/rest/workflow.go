@@ -3,10 +3,10 @@ package rest
 import (
 	"cmp"
 	"context"
+	"net/http"
 	"strings"
 	"time"
 
-	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/health"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/orchestrator"
@@ -15,6 +15,7 @@ import (
 
 func (s *server) workflowRoutes() {
 	refuseUnknownMembers[switchBody](s.api)
+	refuseUnknownMembers[ReasonBody](s.api)
 	handle(s, get("/workflow/runtime/state", operators, "Read the switches, the backlog and what each node owes"), s.workflowState)
 	handle(s, post("/workflow/runtime/stop/{code}", operators, "Pause the run; reports are still acknowledged"), s.setRunning(false))
 	handle(s, post("/workflow/runtime/start/{code}", operators, "Resume the run"), s.setRunning(true))
@@ -58,9 +59,21 @@ func (s *server) switchWorkflow(ctx context.Context, path WorkflowPath, change f
 	return s.workflowState(ctx, nil)
 }
 
-func (s *server) setRunning(running bool) func(context.Context, *WorkflowPath) (runtimeStateJSON, error) {
-	return func(ctx context.Context, in *WorkflowPath) (runtimeStateJSON, error) {
-		return s.switchWorkflow(ctx, *in, func(by runtime.Actor) error { return s.Control.SetRunning(ctx, by, running) })
+type runningInput struct {
+	WorkflowPath
+	Body *ReasonBody
+}
+
+// ReasonBody says why something is switched.
+type ReasonBody struct {
+	Reason string `json:"reason" maxLength:"1000" pattern:"^[^\\x00]*$" patternDescription:"text without NUL"`
+}
+
+func (s *server) setRunning(running bool) func(context.Context, *runningInput) (runtimeStateJSON, error) {
+	return func(ctx context.Context, in *runningInput) (runtimeStateJSON, error) {
+		return s.switchWorkflow(ctx, in.WorkflowPath, func(by runtime.Actor) error {
+			return s.Control.SetRunning(ctx, by, running, cmp.Or(in.Body, &ReasonBody{}).Reason)
+		})
 	}
 }
 
@@ -71,7 +84,7 @@ type switchInput struct {
 }
 
 type switchBody struct {
-	Reason  string `json:"reason" maxLength:"1000"`
+	ReasonBody
 	For     string `json:"for" example:"2h" doc:"Switch back after this time, such as 90s, 30m or 2h."`
 	CatchUp *bool  `json:"catchUp" doc:"false gives up what the node would owe."`
 }
@@ -79,9 +92,6 @@ type switchBody struct {
 func (b *switchBody) pause() (pause runtime.Pause, err error) {
 	if b == nil {
 		return pause, nil
-	}
-	if !db.Storable(b.Reason) {
-		return pause, model.Invalidf("reason must not hold NUL")
 	}
 	pause = runtime.Pause{Reason: b.Reason, NoCatchUp: b.CatchUp != nil && !*b.CatchUp}
 	if b.For != "" {
@@ -115,5 +125,9 @@ func (s *server) enableNode(ctx context.Context, in *switchInput) (runtimeStateJ
 }
 
 func (s *server) archiveNow(ctx context.Context, _ *none) (orchestrator.ArchiveResult, error) {
-	return s.Orchestrator.ArchiveNow(ctx)
+	result, err := s.Orchestrator.ArchiveNow(ctx)
+	if err != nil && describe(err) == nil {
+		err = newError(http.StatusServiceUnavailable, codeGeneral, err.Error()) // an operator may know the cause
+	}
+	return result, err
 }

@@ -147,11 +147,11 @@ func TestCallGoesThroughTheGatewayAfterARestart(t *testing.T) {
 	p.start()
 
 	cause := p.cause()
-	cause.Gateway = uuid.New()
+	cause.Sender = uuid.New()
 	p.dispatch(model.AlarmRaised, cause)
 	p.await(outbox.Sent, "")
 	want := model.RPC{
-		DeviceID: p.kiln.ID, DeviceName: "kiln-02", Gateway: cause.Gateway,
+		DeviceID: p.kiln.ID, DeviceName: "kiln-02", Gateway: cause.Sender,
 		RequestID: 1, Method: "stop", Params: json.RawMessage(`{"why":"MAJOR","ramp":9007199254740993}`),
 	}
 	if diff := cmp.Diff(want, <-p.calls); diff != "" {

@@ -16,13 +16,13 @@ import (
 type Cause struct {
 	Trace  report.TraceID
 	Device *model.Device
-	// Gateway is the report's sender, if that is not the device.
-	Gateway uuid.UUID
+	// Sender delivered the report: the device itself, a gateway or a broker.
+	Sender uuid.UUID
 	// Pace is the per-device limit of the device's profile.
 	Pace     time.Duration
 	Readings []model.Reading
-	// Replayed has the lifetime of commands count from now: someone has asked for them.
-	Replayed bool
+	// Requested has the lifetime of commands count from now: someone has asked for them.
+	Requested bool
 }
 
 // Commands makes the commands that follow an event, oldest action first. It
@@ -44,7 +44,7 @@ func (s *Service) Commands(event model.AlarmEvent, cause Cause) (commands []outb
 
 func (c *compiled) command(f *facts) outbox.Command {
 	arrived := time.Unix(0, f.Trace.Arrived).UnixMilli()
-	if f.Replayed {
+	if f.Requested {
 		arrived = time.Now().UnixMilli()
 	}
 	command := outbox.Command{

@@ -73,7 +73,11 @@ func (rpcEffect) address(cause Cause) (outbox.Kind, string) { return KindRPC, ca
 
 func (e rpcEffect) body(f *facts) (any, error) {
 	params, err := e.params.render(f)
-	return rpcBody{DeviceName: f.Device.Name, Gateway: f.Gateway, Method: e.method, Params: json.RawMessage(params)}, err
+	body := rpcBody{DeviceName: f.Device.Name, Method: e.method, Params: json.RawMessage(params)}
+	if f.Sender != f.Device.ID {
+		body.Gateway = f.Sender
+	}
+	return body, err
 }
 
 type rpcSender struct{ devices RPCSender }

@@ -69,27 +69,36 @@ func (s *Service) Get(ctx context.Context, caller auth.Caller, id uuid.UUID) (mo
 
 // Acknowledge marks an alarm as seen.
 func (s *Service) Acknowledge(ctx context.Context, caller auth.Caller, id uuid.UUID) (model.Alarm, error) {
-	return s.mark(ctx, caller, id, "ALARM_ACK", "acknowledged", func(a *model.Alarm) (*bool, *int64) { return &a.Acknowledged, &a.AckTs })
+	return s.change(ctx, caller, id, "ALARM_ACK", func(_ *db.Tx, alarm *model.Alarm) error {
+		if alarm.Acknowledged {
+			return model.Invalidf("Alarm was already acknowledged!")
+		}
+		alarm.Acknowledged, alarm.AckTs = true, time.Now().UnixMilli()
+		return nil
+	})
 }
 
 // Clear ends an alarm. The next breach raises a new one.
 func (s *Service) Clear(ctx context.Context, caller auth.Caller, id uuid.UUID) (model.Alarm, error) {
-	return s.mark(ctx, caller, id, "ALARM_CLEAR", "cleared", func(a *model.Alarm) (*bool, *int64) { return &a.Cleared, &a.ClearTs })
+	return s.change(ctx, caller, id, "ALARM_CLEAR", func(tx *db.Tx, alarm *model.Alarm) error {
+		if alarm.Cleared {
+			return model.Invalidf("Alarm was already cleared!")
+		}
+		if alarm.Cleared, alarm.ClearTs = true, time.Now().UnixMilli(); s.OnCleared == nil {
+			return nil
+		}
+		return s.OnCleared(tx, *alarm)
+	})
 }
 
-// mark sets one of an alarm's flags, and its time.
-func (s *Service) mark(ctx context.Context, caller auth.Caller, id uuid.UUID, action, done string,
-	fields func(*model.Alarm) (*bool, *int64),
-) (alarm model.Alarm, err error) {
+func (s *Service) change(ctx context.Context, caller auth.Caller, id uuid.UUID, action string, edit func(*db.Tx, *model.Alarm) error) (alarm model.Alarm, err error) {
 	err = s.db.Write(ctx, func(tx *db.Tx) error {
 		if alarm, err = find(tx.DB, caller, auth.Write, id); err != nil {
 			return err
 		}
-		flag, at := fields(&alarm)
-		if *flag {
-			return model.Invalidf("Alarm was already %s!", done)
+		if err := edit(tx, &alarm); err != nil {
+			return err
 		}
-		*flag, *at = true, time.Now().UnixMilli()
 		if err := s.store(tx, alarm); err != nil {
 			return err
 		}

@@ -17,6 +17,8 @@ import (
 // Service stores alarms, and holds the active ones in memory for the rules. Methods may run concurrently.
 type Service struct {
 	db db.DB
+	// OnCleared, if set before the first call, runs in the transaction in which a person clears an alarm.
+	OnCleared func(*db.Tx, model.Alarm) error
 
 	mu sync.RWMutex
 	// active is by originator. An alarm in it never changes.

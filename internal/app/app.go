@@ -2,9 +2,12 @@
 package app
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -28,6 +31,7 @@ import (
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/outbox"
 	"github.com/millrace/millrace/internal/series"
+	"github.com/millrace/millrace/internal/source"
 	"github.com/millrace/millrace/internal/telemetry"
 	"github.com/millrace/millrace/orchestrator"
 	"github.com/millrace/millrace/rules/alarms"
@@ -55,6 +59,7 @@ type Settings struct {
 	ArchiveEvery time.Duration
 	KeepTraces   tracelog.Retention
 	Ports        *fieldbus.Ports
+	Brokers      []source.BrokerConfig
 	// Extend, if set, changes the steps of each lane.
 	Extend func([]orchestrator.Step) []orchestrator.Step
 }
@@ -65,6 +70,7 @@ type App struct {
 	settings    Settings
 	notifier    runtime.Notifier
 	connections *device.Connections
+	brokers     *source.Brokers
 	ready       atomic.Bool
 }
 
@@ -78,7 +84,12 @@ func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
 	if err := a.openPipeline(ctx, stores); err != nil {
 		return nil, err
 	}
-	a.Health = health.NewMonitor(stores.Servers)
+	var err error
+	a.brokers, err = source.Open(ctx, settings.Brokers, source.Services{DB: stores.DB, Intake: a.Ingress, Entities: a.Entities, Limits: a.Limits})
+	if err != nil {
+		return nil, err
+	}
+	a.Health = health.NewMonitor(slices.Concat(stores.Servers, a.brokerChecks()))
 	a.Metrics = a.newRegistry()
 	return a, nil
 }
@@ -95,11 +106,34 @@ func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
 	if a.Alarms, err = alarm.Open(ctx, stores.DB); err != nil {
 		return err
 	}
+	a.Alarms.OnCleared = a.followClear
 	if a.Actions, err = action.Open(ctx, stores.DB, a.settings.Ports); err != nil {
 		return err
 	}
 	held := func() bool { return !a.Control.Switches().On(runtime.Dispatch) }
-	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a.connections), held)
+	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a), held)
+	return err
+}
+
+// followClear has a person's clear start the same actions as a rule's, so that it turns the siren off.
+func (a *App) followClear(tx *db.Tx, cleared model.Alarm) error {
+	cause := action.Cause{Device: a.Entities.Directory.Device(cleared.OriginatorID), Sender: cleared.SenderID, Requested: true}
+	if cause.Device == nil {
+		cause.Device = &model.Device{ID: cleared.OriginatorID, TenantID: cleared.TenantID}
+	}
+	if err := cause.Trace.UnmarshalText([]byte(cleared.TraceID)); err != nil {
+		return err
+	}
+	commands, _ := a.Actions.Commands(model.AlarmEvent{Change: model.AlarmCleared, Alarm: cleared}, cause) // a failed one says why itself
+	return a.Outbox.Add(tx, commands)
+}
+
+// SendRPC tries the device's own connections, and then the broker that it reports through.
+func (a *App) SendRPC(ctx context.Context, call model.RPC) error {
+	err := a.connections.SendRPC(ctx, call)
+	if errors.Is(err, model.ErrNotListening) {
+		return a.brokers.SendRPC(ctx, call)
+	}
 	return err
 }
 
@@ -142,6 +176,20 @@ func (a *App) workflow(database db.DB) orchestrator.Workflow {
 		return services.DeviceReport
 	}
 	return func(lane int) []orchestrator.Step { return a.settings.Extend(services.DeviceReport(lane)) }
+}
+
+// brokerChecks ask the open sessions, and so cost the brokers nothing.
+func (a *App) brokerChecks() (checks []health.Server) {
+	for index, broker := range a.settings.Brokers {
+		checks = append(checks, health.Server{Name: "broker " + broker.Name, Check: func(context.Context) (string, error) {
+			status := a.brokers.Status()[index]
+			if !status.Connected || status.Error != "" {
+				return "", errors.New(cmp.Or(status.Error, "not connected yet"))
+			}
+			return "connected", nil
+		}})
+	}
+	return checks
 }
 
 func (a *App) newRegistry() *prometheus.Registry {

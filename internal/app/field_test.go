@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	paho "github.com/eclipse/paho.mqtt.golang"
+
 	"github.com/millrace/millrace/internal/app/apptest"
 	"github.com/millrace/millrace/internal/fieldbus"
 	"github.com/millrace/millrace/internal/fieldbus/fieldbustest"
@@ -222,4 +224,17 @@ func TestRuleCannotOverwriteAManualClear(t *testing.T) {
 	close(cleared)
 	p.LastTrace("belt").Is("SUCCESS", "")
 	belt.HasAlarms("CLEARED_UNACK", "ACTIVE_UNACK")
+}
+
+func TestManualClearTurnsTheOutputOff(t *testing.T) {
+	p := newPlant(t)
+	p.AddProfile("belt", "", apptest.Overheat)
+	p.Expect("POST /api/action", `{"name":"off","alarmType":"Overheat","on":"CLEARED","rpc":{"method":"quiet"}}`, 200)
+	gateway, calls := p.AddGateway("gateway"), make(chan string, 1)
+	gateway.Await(gateway.Connect().Subscribe("v1/gateway/rpc", 1, func(_ paho.Client, call paho.Message) { calls <- string(call.Payload()) }))
+	gateway.Publish(beltTopic, `{"deviceCode":"B-1","data":{"temperature":99}}`)
+	p.Expect("POST /api/alarm/"+p.LastTrace("B-1").Alarms[0].ID.ID+"/clear", "", 200)
+	if call := <-calls; !strings.Contains(call, `"device":"B-1"`) || !strings.Contains(call, `"method":"quiet"`) {
+		t.Errorf("the gateway got %s", call)
+	}
 }

@@ -51,6 +51,7 @@ type plant struct {
 	seriesFault atomic.Pointer[func([]series.Row) error]
 	latestFault atomic.Pointer[func() error]
 	sqlFault    atomic.Pointer[func() error]
+	seriesHangs atomic.Bool
 
 	app    *app.App
 	stores app.Stores
@@ -153,6 +154,10 @@ type faultySeries struct {
 }
 
 func (s faultySeries) Write(ctx context.Context, rows []series.Row) error {
+	if s.plant.seriesHangs.Load() {
+		<-ctx.Done()
+		return ctx.Err()
+	}
 	if fault := s.plant.seriesFault.Load(); fault != nil {
 		if err := (*fault)(rows); err != nil {
 			return err

@@ -34,6 +34,7 @@ func (a *App) Serve(ctx context.Context, httpListener, mqttListener net.Listener
 	listeners, ctx := errgroup.WithContext(ctx)
 	listeners.Go(func() error { return a.serveHTTP(ctx, httpListener) })
 	listeners.Go(func() error { return a.serveMQTT(ctx, mqttListener) })
+	listeners.Go(func() error { a.brokers.Run(ctx); return nil })
 	a.ready.Store(true)
 	<-ctx.Done()
 	a.ready.Store(false)

@@ -38,6 +38,9 @@ func TestSwitchCallsAreChecked(t *testing.T) {
 	p.Expect("POST /workflow/runtime/stop/reports", "", 404, "device_report")
 	p.Expect(node+"PROCESS_ALARM/disable", `{"for":"a while"}`, 400, "for is")
 	p.Expect(node+"PROCESS_ALARM/disable", `{"fro":"2h"}`, 400, "fro")
+	p.Expect(node+"PROCESS_ALARM/disable?for=1s", "", 400, "for")
+	p.Expect("POST /workflow/runtime/stop/device_report", `{"for":"1s"}`, 400, "for")
+	p.Expect(node+"PROCESS_ALARM/disable", `{"reason":"a\u0000"}`, 400, "NUL")
 	tenant := p.addTenant("Brewery", false)
 	for _, line := range []string{node + "PROCESS_ALARM/disable", "GET /workflow/runtime/state", "POST /workflow/archive/run", "GET /metrics"} {
 		tenant.Expect(line, "", 403)
@@ -223,4 +226,41 @@ func TestLanesWaitForTheDatabase(t *testing.T) {
 	p.AwaitStored()
 	kiln.HasAlarms("CLEARED_UNACK")
 	p.expectColumn("SELECT count(*) FROM wf_instance_log", "3")
+}
+
+func TestOwedReportIsStoredAsItsFirstRunMadeIt(t *testing.T) {
+	p := newPlant(t)
+	p.AddProfile("belts", `{"limitMs":0,"keys":{"v":{"max":10,"rename":"speed"}}}`)
+	belt := p.AddDevice("belt", "belts")
+	p.Switch(runtime.WriteSeries, "disable")
+	belt.Report(`{"v":1}`)
+	p.Switch(runtime.ValidateReport, "disable")
+	unchecked := belt.Report(`{"v":50}`)
+	p.Switch(runtime.ValidateReport, "enable")
+	p.Switch(runtime.NormalizeIdentity, "disable")
+	belt.Report(`{"v":2}`)
+
+	p.Switch(runtime.WriteSeries, "enable")
+	p.AwaitStored()
+	belt.HasHistory("speed", "1 50")
+	belt.HasHistory("v", "2")
+	p.Trace(unchecked.TraceID).Is("SUCCESS", "").Has(runtime.ValidateReport, "SKIPPED")
+}
+
+func TestHangingStoreHoldsUpNothingElse(t *testing.T) {
+	p := newPlant(t)
+	p.AddProfile("kilns", "", apptest.Overheat)
+	kiln := p.AddDevice("kiln", "kilns")
+	p.seriesHangs.Store(true)
+	kiln.Report(`{"temperature":99}`).Has(runtime.WriteSeries, "DEFERRED", "deadline")
+	// Catch-up now hangs, for longer than these may take.
+	for range 20 {
+		kiln.Report(`{"temperature":20}`, `{"temperature":99}`).Has(runtime.WriteSeries, "DEFERRED")
+	}
+	expect(t, "the alarms", len(kiln.Alarms()), 21)
+	p.stop()
+	p.seriesHangs.Store(false)
+	p.start()
+	p.AwaitStored()
+	expect(t, "the points", len(kiln.History("temperature")), 41)
 }

@@ -210,3 +210,17 @@ func TestReplayOfWhatTheAlarmsMissed(t *testing.T) {
 	p.AwaitTraced()
 	belt.HasAlarms("CLEARED_UNACK", "ACTIVE_UNACK")
 }
+
+func TestReplayLeavesNoAlarmWhoseCauseHasGone(t *testing.T) {
+	p := newPlant(t)
+	p.AddProfile("belts", "", apptest.Overheat)
+	belt := p.AddDevice("belt", "belts")
+	p.Switch(runtime.ProcessAlarm, "disable")
+	hot := belt.Report(`{"temperature":95}`)
+	p.Switch(runtime.ProcessAlarm, "enable")
+	belt.Report(`{"temperature":20}`)
+	belt.AwaitLatest("temperature", "20")
+	p.Expect("POST /workflow/trace/"+hot.TraceID+"/replay?alarms=true&dryrun=true", "", 400, "dryrun")
+	p.Expect("POST /workflow/trace/"+hot.TraceID+"/replay?alarms=true", "", 200, `"reports":1`, `"alarms":2`)
+	belt.HasAlarms("CLEARED_UNACK")
+}

@@ -34,6 +34,8 @@ type Alarm struct {
 	// TraceID and ClearTraceID name the reports that raised and cleared it.
 	TraceID      string
 	ClearTraceID string
+	// SenderID delivered the report that raised it. A command may have to go back that way.
+	SenderID uuid.UUID
 	// Version rises with each change, so that a rule cannot overwrite a person's.
 	Version int64
 }

@@ -7,6 +7,7 @@ import (
 	"log/slog"
 	"os"
 	"strconv"
+	"syscall"
 
 	"github.com/cockroachdb/pebble/v2"
 )
@@ -17,7 +18,8 @@ var formatKey = []byte("\x00format")
 // Open creates or opens the store in dir, and refuses one whose format is
 // newer than the given one.
 func Open(dir string, format int, options *pebble.Options) (*pebble.DB, error) {
-	options.Logger = logger{dir}
+	log := logger{dir}
+	options.Logger, options.EventListener = log, &pebble.EventListener{BackgroundError: log.backgroundError}
 	// Named, since the newest version changes with the library and cannot be undone.
 	options.FormatMajorVersion = pebble.FormatValueSeparation
 	store, err := pebble.Open(dir, options)
@@ -54,6 +56,14 @@ func (l logger) Infof(format string, args ...any) {
 
 func (l logger) Errorf(format string, args ...any) {
 	slog.Error(fmt.Sprintf(format, args...), "store", l.dir)
+}
+
+// backgroundError ends the process on a full disk, where Pebble would try again without pause and never return.
+func (l logger) backgroundError(err error) {
+	if errors.Is(err, syscall.ENOSPC) {
+		l.Fatalf("the disk is full: make room and start again; what was acknowledged is kept: %v", err)
+	}
+	l.Errorf("background error: %v", err)
 }
 
 // Fatalf must not return: Pebble would then report a failed commit as done.

@@ -13,6 +13,8 @@ type definition struct {
 	CreateRules map[model.Severity]*ruleDefinition `json:"createRules"`
 	ClearRule   *ruleDefinition                    `json:"clearRule"`
 	model.Propagation
+	// ClearRules is an easy slip beside createRules, and would leave the alarm on for ever.
+	ClearRules json.RawMessage `json:"clearRules"`
 }
 
 type ruleDefinition struct {

@@ -75,7 +75,35 @@ func (e *Engine) Evaluate(ctx context.Context, r *report.Report) error {
 		r.Fail("bad_rule: %v", err)
 		return nil
 	}
-	inputs := e.inputsOf(r, rules)
+	e.inputs = e.inputs[:0]
+	for i := 0; i < len(r.Readings) && len(rules.keys) > 0; i++ {
+		reading := &r.Readings[i]
+		if slot, ok := rules.slots[reading.Key]; ok {
+			e.inputs = append(e.inputs, input{slot, model.Newest{Time: reading.Time, Arrived: r.Raw.Trace.Arrived, Value: reading.Value}})
+		}
+	}
+	return e.run(ctx, r, rules, e.inputs)
+}
+
+// EvaluatePresent ends a replay: it runs the rules on the latest values of the
+// report's device, so that an alarm which old readings raised does not outlast its cause.
+func (e *Engine) EvaluatePresent(ctx context.Context, r *report.Report) error {
+	rules, err := e.rulesOf(r.Profile)
+	if err != nil || len(rules.keys) == 0 {
+		return err
+	}
+	latest, err := e.sources.Latest.Latest(ctx, r.Device.ID, rules.keys...)
+	if err != nil {
+		return err
+	}
+	var inputs []input
+	for key, newest := range latest {
+		inputs = append(inputs, input{rules.slots[key], newest})
+	}
+	return e.run(ctx, r, rules, inputs)
+}
+
+func (e *Engine) run(ctx context.Context, r *report.Report, rules *ruleSet, inputs []input) error {
 	if len(inputs) == 0 {
 		return nil
 	}
@@ -84,10 +112,11 @@ func (e *Engine) Evaluate(ctx context.Context, r *report.Report) error {
 		return err
 	}
 	e.facts = facts{r.Device, r.Profile, device.known, slices.Grow(e.facts.fresh[:0], len(rules.keys))[:len(rules.keys)]}
+	slices.SortStableFunc(inputs, func(a, b input) int { return cmp.Compare(a.Time, b.Time) })
 	ignored := 0
 	for len(inputs) > 0 {
 		clear(e.facts.fresh)
-		moment := inputs[0].Time
+		moment, arrived := inputs[0].Time, inputs[0].Arrived
 		for ; len(inputs) > 0 && inputs[0].Time == moment; inputs = inputs[1:] {
 			if e.memory.learn(device, inputs[0].slot, inputs[0].Newest) {
 				e.facts.fresh[inputs[0].slot] = true
@@ -96,7 +125,7 @@ func (e *Engine) Evaluate(ctx context.Context, r *report.Report) error {
 			}
 		}
 		for i := range rules.alarms {
-			if err := e.apply(ctx, r, rules, &rules.alarms[i], min(moment, r.Raw.Trace.Arrived)); err != nil {
+			if err := e.apply(ctx, r, rules, &rules.alarms[i], min(moment, arrived)); err != nil {
 				return err
 			}
 		}
@@ -116,18 +145,6 @@ func (e *Engine) rulesOf(profile *model.Profile) (*ruleSet, error) {
 		e.compiled[profile.ID] = compiledProfile{profile, rules}
 	}
 	return rules, err
-}
-
-func (e *Engine) inputsOf(r *report.Report, rules *ruleSet) []input {
-	e.inputs = e.inputs[:0]
-	for i := 0; i < len(r.Readings) && len(rules.keys) > 0; i++ {
-		reading := &r.Readings[i]
-		if slot, ok := rules.slots[reading.Key]; ok {
-			e.inputs = append(e.inputs, input{slot, model.Newest{Time: reading.Time, Arrived: r.Raw.Trace.Arrived, Value: reading.Value}})
-		}
-	}
-	slices.SortStableFunc(e.inputs, func(a, b input) int { return cmp.Compare(a.Time, b.Time) })
-	return e.inputs
 }
 
 // recall gives what is known of the report's device, laid out for the rules.
@@ -174,7 +191,7 @@ func (e *Engine) apply(ctx context.Context, r *report.Report, set *ruleSet, rule
 	case breached < 0 && active != nil && rules.clear != nil && rules.clear.holds(&e.facts):
 		next := *active
 		next.Cleared, next.ClearTraceID = true, r.Raw.Trace.String()
-		if next.ClearTs = time.Unix(0, r.Raw.Trace.Arrived).UnixMilli(); rules.clear.details != "" {
+		if next.ClearTs = max(ts, time.Unix(0, r.Raw.Trace.Arrived).UnixMilli()); rules.clear.details != "" {
 			next.Details = rules.clear.describe(set.keys, &e.facts)
 		}
 		e.announce(r, model.AlarmCleared, next)
@@ -193,6 +210,7 @@ func (e *Engine) raise(ctx context.Context, r *report.Report, set *ruleSet, rule
 		TenantID: r.Device.TenantID, CustomerID: r.Device.CustomerID, OriginatorType: "DEVICE", OriginatorID: r.Device.ID,
 		Type: rules.alarmType, Severity: create.severity, StartTs: ts, EndTs: ts,
 		Details: create.describe(set.keys, &e.facts), Propagation: rules.propagation, TraceID: r.Raw.Trace.String(),
+		SenderID: r.Raw.Sender,
 	})
 	return nil
 }

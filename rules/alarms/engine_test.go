@@ -183,6 +183,8 @@ func TestRuleThatCannotWorkIsRefused(t *testing.T) {
 		{`"GREATER"`, `"ABOVE"`, "createRules.MAJOR.condition.condition[0].predicate.operation"},
 		{`:10`, `:"hot"`, "value.defaultValue"},
 		{`"NUMERIC"`, `"NUMBER"`, "predicate.type"},
+		{`"key":"a"`, `"key":"a.*"`, "name one key"},
+		{`"clearRule"`, `"clearRules"`, "one clearRule"},
 		{`"TIME_SERIES"`, `"ATTRIBUTE"`, "key.type"},
 		{`"TIME_SERIES"`, `"CONSTANT"`, "no filter on a TIME_SERIES key"},
 		{`"condition":{`, `"condition":{"spec":{"type":"DURATION"},`, "spec.type"},

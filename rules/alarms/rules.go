@@ -79,6 +79,8 @@ func (set *ruleSet) add(d *definition, path string) error {
 		return model.Invalidf("%s.alarmType must be text of 1 to %d characters", path, maxTypeLength)
 	case slices.ContainsFunc(set.alarms, func(a alarmRules) bool { return a.alarmType == d.AlarmType }):
 		return model.Invalidf("%s.alarmType: %q is defined twice", path, d.AlarmType)
+	case d.ClearRules != nil:
+		return model.Invalidf("%s.clearRules is not a member: there is one clearRule", path)
 	case len(d.CreateRules) == 0:
 		return model.Invalidf("%s.createRules is empty, so the alarm could never be raised", path)
 	}
@@ -143,8 +145,8 @@ var entityFields = map[string]func(*facts) model.Value{
 func (set *ruleSet) input(of *rule, d *filterDefinition, path string) (func(*facts) model.Value, error) {
 	switch key := d.Key.Key; d.Key.Type {
 	case "TIME_SERIES":
-		if strings.TrimSpace(key) == "" {
-			return nil, model.Invalidf("%s.key.key is blank", path)
+		if strings.TrimSpace(key) == "" || strings.HasSuffix(key, ".*") {
+			return nil, model.Invalidf("%s.key.key is %q: name one key, such as temperature or temperature.12", path, key)
 		}
 		slot, known := set.slots[key]
 		if !known {

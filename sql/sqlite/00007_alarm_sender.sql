@@ -1,0 +1,2 @@
+-- +goose Up
+ALTER TABLE alarm ADD COLUMN sender_id TEXT NOT NULL DEFAULT '';
