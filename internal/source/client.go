@@ -32,8 +32,8 @@ const (
 	receiveMaximum = 8192
 	// maxControlBytes bounds any packet but a PUBLISH.
 	maxControlBytes = 256 << 10
-	// subscribeID is above the packet ids of commands.
-	subscribeID = maxCommandsInFlight + 1
+	// These packet ids are far from those of commands.
+	subscribeID, unsubscribeID = math.MaxUint16, math.MaxUint16 - 1
 )
 
 // sessionKind tells whether the broker is to keep the session after the connection.
@@ -222,7 +222,7 @@ func (c *client) unsubscribe(filters []string) error {
 	if len(filters) == 0 {
 		return nil
 	}
-	return c.send(packets.Unsubscribe, filterPacket(subscribeID+1, filters))
+	return c.send(packets.Unsubscribe, filterPacket(unsubscribeID, filters))
 }
 
 // refusals lists what a SUBACK does not grant in full.
