@@ -4,7 +4,6 @@ package cmd
 import (
 	"context"
 	"fmt"
-	"log/slog"
 	"os"
 	"os/signal"
 	"strings"
@@ -15,7 +14,6 @@ import (
 
 // Main runs the command in os.Args and exits.
 func Main() {
-	slog.SetDefault(slog.New(slog.NewTextHandler(os.Stderr, nil)))
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// A second signal then ends the process at once.
 	context.AfterFunc(ctx, stop)
@@ -28,7 +26,7 @@ func Main() {
 func rootCommand() *cli.Command {
 	root := &cli.Command{
 		Name: "millrace", Usage: "Take device reports through nine stages, and lose none", Suggest: true,
-		Commands:     []*cli.Command{serveCommand(), traceCommand(), benchCommand(), passwordCommand()},
+		Commands:     []*cli.Command{serveCommand(), doctorCommand(), traceCommand(), benchCommand(), passwordCommand(), readyCommand()},
 		OnUsageError: pointToHelp,
 	}
 	for _, command := range root.Commands {

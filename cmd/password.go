@@ -6,29 +6,27 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"github.com/urfave/cli/v3"
 
 	"github.com/millrace/millrace/internal/auth"
-	"github.com/millrace/millrace/internal/db/sqlite"
 )
 
 func passwordCommand() *cli.Command {
 	return &cli.Command{
-		Name: "reset-password", ArgsUsage: "[EMAIL]", Flags: []cli.Flag{dataFlag()},
+		Name: "reset-password", ArgsUsage: "[EMAIL]", Flags: serveFlags(),
 		Usage:       "Give a user, by default " + adminEmail + ", a new password",
-		Description: "Takes it from MILLRACE_NEW_PASSWORD, or generates and prints one. The server may be running.",
+		Description: "Takes it from MILLRACE_NEW_PASSWORD, or generates and prints one. Give it the settings of serve;\nthe server may be running.",
 		Action:      resetPassword,
 	}
 }
 
 func resetPassword(ctx context.Context, command *cli.Command) (err error) {
-	path := filepath.Join(command.String("data"), databaseFile)
-	if _, err := os.Stat(path); err != nil {
-		return fmt.Errorf("set --data to the server's data folder: %w", err)
+	settings, err := readConfig(command)
+	if err != nil {
+		return err
 	}
-	database, err := sqlite.Open(ctx, path)
+	database, err := openUsedDatabase(ctx, settings)
 	if err != nil {
 		return err
 	}

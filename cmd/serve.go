@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"net"
 	"os"
-	"path/filepath"
 
 	"github.com/urfave/cli/v3"
 	"golang.org/x/sync/errgroup"
@@ -30,7 +29,7 @@ func serveCommand() *cli.Command {
 			"MILLRACE_ADMIN_PASSWORD and MILLRACE_SYSADMIN_PASSWORD, or else are generated and printed once.",
 		Action: func(ctx context.Context, command *cli.Command) error {
 			if command.Args().Present() {
-				return fmt.Errorf("serve takes only flags, not %q", command.Args().First())
+				return errors.New("serve takes only flags; see millrace serve --help")
 			}
 			settings, err := readConfig(command)
 			if err != nil {
@@ -42,7 +41,7 @@ func serveCommand() *cli.Command {
 }
 
 func serve(ctx context.Context, settings config, out io.Writer) (err error) {
-	opened, err := openStores(ctx, settings.data)
+	opened, err := openStores(ctx, settings)
 	if err != nil {
 		return err
 	}
@@ -62,17 +61,20 @@ func serve(ctx context.Context, settings config, out io.Writer) (err error) {
 	if err != nil {
 		return err
 	}
+	if opened.redis != nil {
+		opened.redis.UseDirectory(server.Entities.Directory.Device)
+	}
 	if err := ensureUsers(ctx, setup.Setup{DB: opened.DB, Auth: server.Auth, Entities: server.Entities}, settings, out); err != nil {
 		return err
 	}
-	httpURL, mqttAddress := "http://"+reachable(httpListener), reachable(mqttListener)
+	httpURL, mqttAddress := "http://"+reachable(httpListener.Addr()), reachable(mqttListener.Addr())
 	printBanner(out, settings, httpListener.Addr(), mqttListener.Addr())
 
 	running, ctx := errgroup.WithContext(ctx)
 	running.Go(func() error { return server.Serve(ctx, httpListener, mqttListener) })
 	if settings.demo {
 		running.Go(func() error {
-			runDemo(ctx, demo.Config{HTTP: httpURL, MQTT: mqttAddress}, filepath.Join(settings.data, demoKeyFile))
+			runDemo(ctx, demo.Config{HTTP: httpURL, MQTT: mqttAddress}, settings.in(demoKeyFile))
 			return nil
 		})
 	}
@@ -88,9 +90,9 @@ func listen(flag, address string) (net.Listener, error) {
 }
 
 // reachable gives the address at which this machine reaches a listener.
-func reachable(listener net.Listener) string {
-	address := *listener.Addr().(*net.TCPAddr)
-	if address.IP.IsUnspecified() {
+func reachable(listening net.Addr) string {
+	address := *listening.(*net.TCPAddr)
+	if address.IP == nil || address.IP.IsUnspecified() {
 		address.IP = net.IPv4(127, 0, 0, 1)
 	}
 	return address.String()
@@ -103,7 +105,7 @@ func ensureUsers(ctx context.Context, users setup.Setup, settings config, out io
 			fmt.Fprintf(out, "Created %s with the password %s (shown only now)\n", email, generated)
 		}
 	}
-	_, generated, err := users.EnsureTenant(ctx, "Plant", adminEmail, os.Getenv("MILLRACE_ADMIN_PASSWORD"), true, filepath.Join(settings.data, adminKeyFile))
+	_, generated, err := users.EnsureTenant(ctx, "Plant", adminEmail, os.Getenv("MILLRACE_ADMIN_PASSWORD"), true, settings.in(adminKeyFile))
 	if show(adminEmail, generated); err != nil {
 		return err
 	}
@@ -111,16 +113,16 @@ func ensureUsers(ctx context.Context, users setup.Setup, settings config, out io
 	if show(setup.SysAdminEmail, generated); err != nil || !settings.demo {
 		return err
 	}
-	_, generated, err = users.EnsureTenant(ctx, "Demo plant", demoEmail, "", false, filepath.Join(settings.data, demoKeyFile))
+	_, generated, err = users.EnsureTenant(ctx, "Demo plant", demoEmail, "", false, settings.in(demoKeyFile))
 	show(demoEmail, generated)
 	return err
 }
 
 func printBanner(out io.Writer, settings config, http, mqtt net.Addr) {
 	fmt.Fprintf(out, "\nMillrace is running.\n  HTTP     http://%s\n  MQTT     %s\n  Data     %s\n  API key  %s\n",
-		http, mqtt, settings.data, filepath.Join(settings.data, adminKeyFile))
+		http, mqtt, settings.data, settings.in(adminKeyFile))
 	if settings.demo {
-		fmt.Fprintf(out, "  Demo     a simulated plant reports to the tenant of %s; its API key is %s\n", demoEmail, filepath.Join(settings.data, demoKeyFile))
+		fmt.Fprintf(out, "  Demo     a simulated plant reports to the tenant of %s; its API key is %s\n", demoEmail, settings.in(demoKeyFile))
 	}
 	if httpAt, mqttAt := http.(*net.TCPAddr), mqtt.(*net.TCPAddr); httpAt.IP.IsLoopback() || mqttAt.IP.IsLoopback() {
 		fmt.Fprintf(out, "Only this machine can reach 127.0.0.1. To open both to the network, without TLS: --http :%d --mqtt :%d\n", httpAt.Port, mqttAt.Port)

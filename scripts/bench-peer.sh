@@ -1,24 +1,25 @@
 #!/usr/bin/env bash
-# Runs Millrace and a peer (Mosquitto, Telegraf and InfluxDB) in turn under the same loads,
-# from publish until stored, and prints the medians as Markdown. For Debian or Ubuntu, with Go.
+# Runs Millrace, on its embedded stores and on all four servers, and a peer (Mosquitto, Telegraf and InfluxDB)
+# in turn under the same loads, from publish until stored, and prints the medians as Markdown. Needs what servers.sh needs.
 # Everything listens on loopback, and each run starts on empty data.
 #
 #   ROUNDS=3        runs of each load on each side
 #   REPORTS=2000000 reports in a run; a quarter of that with one in flight
 #   PACED=20s       length of the run at 10,000 reports a second
-#   PORT=28080      the first of three consecutive ports
+#   PORT=28080      the first of seven consecutive ports
 #   TMPDIR          holds the data, so it should be on the disk that is to be measured
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/lib.sh
 
 rounds=${ROUNDS:-3} reports=${REPORTS:-2000000} paced=${PACED:-20s} port=${PORT:-28080}
-http=127.0.0.1:$port mqtt_port=$((port + 1)) influx_rpc=127.0.0.1:$((port + 2))
+http=127.0.0.1:$port mqtt_port=$((port + 1)) spare=127.0.0.1:$((port + 2))
 mqtt=127.0.0.1:$mqtt_port
 configs=scripts/bench-peer
 work=$(mktemp -d)
+chmod go+x "$work" # for PostgreSQL's user
 data=$work/data
-pids=()
+pids=() variables=()
 unset "${!MILLRACE_@}" # the server is to run on its defaults
 
 stop_all() {
@@ -28,6 +29,7 @@ stop_all() {
 		wait "${pids[i]}" || true
 	done
 	pids=()
+	scripts/servers.sh down "$data/servers"
 	rm -rf "$data"
 }
 
@@ -41,8 +43,8 @@ trap finish EXIT
 trap 'exit 130' INT TERM
 
 install_tools() {
-	need_packages curl:curl jq:jq mosquitto:mosquitto
-	need_go_tool github.com/influxdata/influxdb/cmd/influxd v1.8.10
+	need_packages jq:jq
+	scripts/servers.sh install
 	need_go_tool github.com/influxdata/telegraf/cmd/telegraf v1.37.2 -tags custom,inputs.mqtt_consumer,outputs.influxdb_v2,parsers.json
 	CGO_ENABLED=0 go build -o "$work/millrace" ./cmd/millrace
 }
@@ -54,22 +56,47 @@ launch() {
 	pids+=($!)
 }
 
-start_millrace() {
-	launch millrace "$work/millrace" serve --data "$data/millrace" --http "$http" --mqtt "$mqtt"
+# start_embedded [SERVE_FLAG...]
+start_embedded() {
+	launch millrace env "${variables[@]}" "$work/millrace" serve --data "$data/millrace" --http "$http" "${@:---mqtt=$mqtt}"
 	await $! curl -fsS --noproxy '*' "http://$http/readyz"
 	target=(--server "http://$http" --data "$data/millrace")
 }
 
-start_peer() {
-	launch influxd env INFLUXDB_BIND_ADDRESS="$influx_rpc" INFLUXDB_HTTP_BIND_ADDRESS="$http" \
-		INFLUXDB_META_DIR="$data/meta" INFLUXDB_DATA_DIR="$data/tsm" INFLUXDB_DATA_WAL_DIR="$data/wal" \
-		influxd run -config "$configs/influxdb.conf"
-	await $! curl -fsS --noproxy '*' "http://$http/query" --data-urlencode 'q=CREATE DATABASE telegraf'
+start_servers() {
+	local exported
+	exported=$(scripts/servers.sh up "$data/servers" $((port + 3)))
+	read -ra variables <<<"${exported#export }"
+	start_embedded "$@"
+	variables=()
+}
+
+start_mosquitto() {
+	mkdir -p "$data"
 	{ echo "listener $mqtt_port 127.0.0.1" && cat "$configs/mosquitto.conf"; } >"$data/mosquitto.conf"
 	launch mosquitto mosquitto -c "$data/mosquitto.conf"
 	await $! listening "$mqtt_port"
+}
+
+await_subscriber() { await $! grep -q client/device/ambient "$data/mosquitto.log"; }
+
+# Millrace on the servers, in Telegraf's place.
+start_behind() {
+	start_mosquitto
+	sed "s/BENCH_MQTT/$mqtt/" "$configs/millrace.yaml" >"$data/millrace.yaml"
+	start_servers --mqtt "$spare" --config "$data/millrace.yaml"
+	await_subscriber
+	target+=(--outside)
+}
+
+start_peer() {
+	launch influxd env INFLUXDB_BIND_ADDRESS="$spare" INFLUXDB_HTTP_BIND_ADDRESS="$http" \
+		INFLUXDB_META_DIR="$data/meta" INFLUXDB_DATA_DIR="$data/tsm" INFLUXDB_DATA_WAL_DIR="$data/wal" \
+		influxd run -config "$configs/influxdb.conf"
+	await $! curl -fsS --noproxy '*' "http://$http/query" --data-urlencode 'q=CREATE DATABASE telegraf'
+	start_mosquitto
 	launch telegraf env BENCH_MQTT="$mqtt" BENCH_HTTP="$http" telegraf --config "$configs/telegraf.conf"
-	await $! grep -q client/device/ambient "$data/mosquitto.log" # Telegraf has subscribed
+	await_subscriber
 	target=(--plain --influx "http://$http" --pid "$(IFS=, && echo "${pids[*]}")")
 }
 
@@ -77,20 +104,24 @@ start_peer() {
 measure() {
 	say "round $round of $rounds: $1, $2"
 	"start_$1"
-	"$work/millrace" bench --json --mqtt "$mqtt" "${target[@]}" "${@:3}" |
-		jq -c --arg side "$1" --arg load "$2" '{$side, $load} + .' | tee -a "$work/results" >&2
+	"$work/millrace" bench --json --mqtt "$mqtt" "${target[@]}" "${@:3}" >"$data/result"
+	# The process launched last is Telegraf on the peer's side.
+	jq -c --arg side "$1" --arg load "$2" --argjson seconds "$(cpu_seconds "${pids[-1]}")" \
+		'{$side, $load, lastProcessMicrosPerReport: ($seconds * 1e6 / .reports)} + .' "$data/result" | tee -a "$work/results" >&2
 	stop_all
 }
 
+cpu_seconds() { awk -v ticks="$(getconf CLK_TCK)" '{ print ($14 + $15) / ticks }' "/proc/$1/stat"; }
+
 compare() {
-	measure millrace "$@"
-	measure peer "$@"
+	local side
+	for side in embedded servers peer; do measure $side "$@"; done
 }
 
 measure_idle() {
-	start_millrace
+	start_embedded
 	sleep 5
-	awk '/^VmRSS/ { printf "{\"side\":\"millrace\",\"load\":\"idle\",\"peakMemoryMB\":%f}\n", $2 * 1024 / 1e6 }' \
+	awk '/^VmRSS/ { printf "{\"side\":\"embedded\",\"load\":\"idle\",\"peakMemoryMB\":%f}\n", $2 * 1024 / 1e6 }' \
 		"/proc/${pids[0]}/status" >>"$work/results"
 	stop_all
 }
@@ -102,7 +133,9 @@ for ((round = 1; round <= rounds; round++)); do
 	compare "16 in flight" --reports "$reports"
 	compare "1 in flight" --reports $((reports / 4)) --in-flight 1
 	compare "one gateway connection" --reports "$reports" --gateway
-	measure millrace paced --rate 10000 --duration "$paced"
+	measure behind "16 in flight" --reports "$reports"
+	measure embedded paced --rate 10000 --duration "$paced"
+	measure servers paced --rate 10000 --duration "$paced"
 	measure_idle
 done
 

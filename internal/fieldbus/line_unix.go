@@ -24,3 +24,15 @@ func openLine(path string, mode *serial.Mode) (*line, error) {
 	}
 	return &line{Port: port, writer: writer}, nil
 }
+
+func usable(path string) error {
+	info, err := os.Stat(path)
+	if err != nil {
+		return err
+	}
+	if info.Mode()&os.ModeCharDevice == 0 {
+		return errors.New("not a serial device: give one such as /dev/ttyUSB0")
+	}
+	const readAndWrite = 6
+	return syscall.Access(path, readAndWrite)
+}

@@ -1,6 +1,12 @@
 package fieldbus
 
-import "go.bug.st/serial"
+import (
+	"io/fs"
+	"slices"
+	"strings"
+
+	"go.bug.st/serial"
+)
 
 // openLine needs one handle only: on Windows, closing a port cancels its writes.
 func openLine(path string, mode *serial.Mode) (*line, error) {
@@ -9,4 +15,12 @@ func openLine(path string, mode *serial.Mode) (*line, error) {
 		return nil, err
 	}
 	return &line{Port: port, writer: port}, nil
+}
+
+func usable(path string) error {
+	present, err := serial.GetPortsList()
+	if err == nil && !slices.Contains(present, strings.ToUpper(path)) {
+		return fs.ErrNotExist
+	}
+	return err
 }

@@ -4,27 +4,34 @@ def of($side; $load; figure): map(select(.side == $side and .load == $load) | fi
 def tenths: . * 10 | round / 10;
 def row: "| " + (map(tostring) | join(" | ")) + " |";
 
-def comparison($load):
-  of("millrace"; $load; .reportsPerSecond) as $ours
-  | of("peer"; $load; .reportsPerSecond) as $theirs
-  | [$load, ($ours, $theirs | round), ($ours / $theirs * 100 | round / 100),
-     (of("millrace", "peer"; $load; .cpuMicrosPerReport) | tenths),
-     (of("millrace", "peer"; $load; .peakMemoryMB) | round)]
+def title: {embedded: "Millrace, embedded", servers: "Millrace on four servers", peer: "Peer"}[.];
+
+def comparison($load; $side):
+  of($side; $load; .reportsPerSecond) as $rate
+  | [$load, ($side | title), ($rate | round), ($rate / of("peer"; $load; .reportsPerSecond) * 100 | round / 100),
+     (of($side; $load; .cpuMicrosPerReport) | tenths), (of($side; $load; .peakMemoryMB) | round)]
   | row;
 
-def latency($name; figure):
-  [$name, (of("millrace"; "paced"; figure | .p50Ms), of("millrace"; "paced"; figure | .p99Ms),
-           of("millrace"; "paced"; figure | .maxMs) | tenths)]
+def subscriber($name; $side):
+  [$name, (of($side; "16 in flight"; .reportsPerSecond) | round), (of($side; "16 in flight"; .lastProcessMicrosPerReport) | tenths)] | row;
+
+def latency($side):
+  [($side | title), (of($side; "paced"; .puback.p50Ms), of($side; "paced"; .puback.p99Ms),
+                     of($side; "paced"; .alarm.p50Ms), of($side; "paced"; .alarm.p99Ms) | tenths),
+   (map(select(.side == $side) | .alarmsMissed // 0) | add)]
   | row;
 
-"| Load | Millrace, reports/s | Peer, reports/s | Ratio | Millrace, CPU µs/report | Peer, CPU µs/report | Millrace, peak MB | Peer, peak MB |",
-"|---|--:|--:|--:|--:|--:|--:|--:|",
-comparison("16 in flight", "1 in flight", "one gateway connection"),
+"| Load | System | Reports/s | Times the peer | CPU, µs a report | Peak memory, MB |",
+"|---|---|--:|--:|--:|--:|",
+comparison("16 in flight", "1 in flight", "one gateway connection"; "embedded", "servers", "peer"),
 "",
-"| Millrace at 10,000 reports/s | p50, ms | p99, ms | max, ms |",
-"|---|--:|--:|--:|",
-latency("Publish to PUBACK"; .puback),
-latency("Publish to the alarm's command at the device"; .alarm),
+"| Behind the same Mosquitto | Reports/s | Its own CPU, µs a report |",
+"|---|--:|--:|",
+subscriber("Millrace on four servers"; "behind"),
+subscriber("Telegraf"; "peer"),
 "",
-"Commands that never came, in all rounds: \(map(.alarmsMissed // 0) | add).",
-"Millrace idle: \(of("millrace"; "idle"; .peakMemoryMB) | round) MB."
+"| At 10,000 reports/s | PUBACK p50, ms | p99 | Alarm's command at the device p50, ms | p99 | Commands lost |",
+"|---|--:|--:|--:|--:|--:|",
+latency("embedded", "servers"),
+"",
+"Idle on its embedded stores, Millrace takes \(of("embedded"; "idle"; .peakMemoryMB) | round) MB."

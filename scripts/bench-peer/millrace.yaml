@@ -1,0 +1,6 @@
+# Millrace in Telegraf's place. The script fills the address in.
+brokers:
+  - name: bench
+    url: mqtt://BENCH_MQTT
+    version: "3.1.1"
+    subscriptions: [{topic: client/device/ambient}]
