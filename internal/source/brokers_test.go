@@ -259,7 +259,8 @@ func TestOnlyDenseTrafficIsPaused(t *testing.T) {
 		{[]int{5000, 1}, 0},
 		{[]int{32, 32}, 0}, // perhaps all that the broker allows in flight
 		{[]int{100, 20}, 2 * time.Millisecond},
-		{[]int{5000, 20}, maxBeat},
+		{[]int{5000, 20}, usualBeat},
+		{[]int{5000, 1000}, maxBeat},
 	} {
 		var r rhythm
 		now := time.Now()

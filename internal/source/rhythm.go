@@ -5,13 +5,16 @@ import "time"
 const (
 	// dense is how many messages a round must have for the next to be put off. So a lone message never waits.
 	dense = 4
-	// A shorter pause than minBeat is beyond the timers.
-	minBeat, maxBeat = time.Millisecond, 10 * time.Millisecond
-	// beatPerMessage keeps pauses from holding a broker below 50,000 messages a second.
-	beatPerMessage = 20 * time.Microsecond
+	// Dense traffic is read once in usualBeat. A shorter beat than minBeat is beyond the timers.
+	minBeat, usualBeat, maxBeat = time.Millisecond, 10 * time.Millisecond, 50 * time.Millisecond
+	// Above floodRate messages a second, the beat grows from round to round, up to maxBeat.
+	floodRate = 15_000
+	// leastRate is the messages a second below which pauses never hold a broker.
+	leastRate = 50_000
 )
 
-// rhythm spaces the rounds of dense traffic, since an fsync costs as much CPU as thirty reports.
+// rhythm spaces the rounds of dense traffic. However small a round is, its
+// fsync and the lanes' passes over it cost as much CPU as some hundred reports.
 //
 // A broker sends no more than its in-flight limit in a round, and does not say
 // what that is. So the beat is only as long as the widest round so far can fill.
@@ -23,9 +26,14 @@ type rhythm struct {
 // pause tells how long to wait after a round of so many messages.
 func (r *rhythm) pause(messages int, now time.Time) (pause time.Duration) {
 	r.widest = max(r.widest, messages)
-	if beat := min(time.Duration(r.widest)*beatPerMessage, maxBeat); messages >= dense && beat >= minBeat {
+	beat := min(max(timeFor(messages, floodRate), usualBeat), timeFor(r.widest, leastRate), maxBeat)
+	if messages >= dense && beat >= minBeat {
 		pause = max(beat-now.Sub(r.last), 0)
 	}
 	r.last = now.Add(pause)
 	return pause
+}
+
+func timeFor(messages, perSecond int) time.Duration {
+	return time.Duration(messages) * time.Second / time.Duration(perSecond)
 }

@@ -3,7 +3,7 @@ package source
 import "net"
 
 // roundBytes is the most that is read for one fsync and one write of acknowledgements.
-const roundBytes = 256 << 10
+const roundBytes = 1 << 20
 
 // socket reads a TCP connection in large pieces. It lies below TLS, which
 // hands over one record at a time and so cannot tell when input has run out.
