@@ -57,6 +57,9 @@ run_redis() {
 		listen=(--port 0 --tls-port "$1" --tls-cert-file "$secure/cert.pem" --tls-key-file "$secure/key.pem" --tls-auth-clients no
 			--user default off --user millrace on ">$PASSWORD" '~*' '&*' +@all)
 	fi
+	if [[ ${2:-} == --sentinel ]]; then # then its configuration file, which must come first
+		exec redis-server "$3" --sentinel --bind 127.0.0.1 "${listen[@]}"
+	fi
 	exec redis-server --bind 127.0.0.1 --save '' "${listen[@]}" "${@:2}"
 }
 
