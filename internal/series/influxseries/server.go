@@ -118,6 +118,10 @@ func (s *server) readAnswer(body io.Reader, take func(table) error) error {
 		if err := decoder.Decode(&chunk); errors.Is(err, io.EOF) && complete {
 			return nil
 		} else if err != nil {
+			if _, isText := errors.AsType[*json.SyntaxError](err); isText { // as 2.x complains once it has begun to answer
+				text, _ := io.ReadAll(io.LimitReader(io.MultiReader(decoder.Buffered(), body), maxComplaintBytes))
+				err = s.answered(http.StatusOK, string(text))
+			}
 			return fmt.Errorf("read the answer to a query: %w", err)
 		}
 		if chunk.Error != "" {
@@ -146,8 +150,8 @@ func (s *server) createDatabase(ctx context.Context) error {
 	}
 	_, err := s.query(ctx, statement, ignoreTable)
 	if _, refused := errors.AsType[*answerError](err); refused {
-		return fmt.Errorf("%q does not exist, and this account cannot create it: as an admin, run %s and GRANT ALL on it (1.x), "+
-			"or influx bucket create --name %[1]q (2.x)", s.options.Bucket, statement)
+		return fmt.Errorf("%q is missing or hidden from this account, which cannot create it: as an admin, run %s (1.x) "+
+			"or influx bucket create --name %[1]q (2.x), and let the account read and write it", s.options.Bucket, statement)
 	}
 	return err
 }

@@ -1,4 +1,4 @@
-// Package influxseries keeps the time series in InfluxDB 1.8 or later. docs/influxdb.md has the layout.
+// Package influxseries keeps the time series in InfluxDB 1.8 or 2.x. docs/influxdb.md has the layout.
 package influxseries
 
 import (
