@@ -25,6 +25,8 @@ func (s *server) profileRoutes() {
 	handle(s, post("/api/deviceProfile/{id}/pipeline", tenantAdmins, "Replace a profile's pipeline settings"), s.savePipeline)
 	refuseUnknownMembers[model.PipelineSettings](s.api)
 	refuseUnknownMembers[model.KeySettings](s.api)
+	refuseUnknownMembers[model.InfluxSettings](s.api)
+	refuseUnknownMembers[model.InfluxField](s.api)
 }
 
 type deviceProfileJSON struct {
