@@ -18,8 +18,6 @@ const (
 	format = 1
 	// inlineBytes is the longest text in a bucket. A longer one is kept in pieces of this size.
 	inlineBytes = 1 << 20
-	// indexedBytes is how much of a device code is indexed.
-	indexedBytes = 256
 )
 
 // piece is a part of a text that is too long for a bucket.
@@ -37,8 +35,7 @@ func (p piece) document() bson.Raw {
 type encoder struct {
 	out    []byte
 	pieces []piece
-	codes  map[string]bool
-	ids    map[uuid.UUID]bool
+	roster roster
 }
 
 // bucket makes a document of reports, and the pieces that it refers to. Both last until the next call.
@@ -52,37 +49,14 @@ func (e *encoder) bucket(id string, reports []report.Raw) (bson.Raw, []piece) {
 	out = appendTrace(appendTrace(out, "first", first), "last", last)
 	out = appendDate(appendDate(out, "from", first), "to", last)
 	out = bsoncore.AppendInt32Element(out, "count", int32(len(reports)))
-	out = e.appendDevices(out, reports)
+	out = bsoncore.AppendStringElement(out, "devices", e.roster.of(reports))
 	array, out := bsoncore.AppendArrayElementStart(out, "reports")
 	for i := range reports {
-		out = e.appendReport(out, strconv.Itoa(i), &reports[i])
+		out = e.appendReport(out, string(strconv.AppendInt(make([]byte, 0, 20), int64(i), 10)), &reports[i])
 	}
 	e.out = appendEnd(appendEnd(out, array), start)
 	return e.out, e.pieces
 }
-
-// appendDevices lists each code and each device id once, for the index.
-func (e *encoder) appendDevices(out []byte, reports []report.Raw) []byte {
-	if e.codes == nil {
-		e.codes, e.ids = map[string]bool{}, map[uuid.UUID]bool{}
-	}
-	clear(e.codes)
-	clear(e.ids)
-	array, out := bsoncore.AppendArrayElementStart(out, "devices")
-	for i := range reports {
-		if code := indexed(reports[i].Code); !e.codes[code] {
-			out = appendText(out, strconv.Itoa(len(e.codes)+len(e.ids)), code)
-			e.codes[code] = true
-		}
-		if id := reports[i].Device; !e.ids[id] {
-			out = appendID(out, strconv.Itoa(len(e.codes)+len(e.ids)), id)
-			e.ids[id] = true
-		}
-	}
-	return appendEnd(out, array)
-}
-
-func indexed(code string) string { return code[:min(len(code), indexedBytes)] }
 
 func (e *encoder) appendReport(out []byte, key string, raw *report.Raw) []byte {
 	start, out := bsoncore.AppendDocumentElementStart(out, key)

@@ -1,9 +1,13 @@
 package mongoarchive
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"slices"
+	"time"
 
 	"github.com/google/uuid"
 	"go.mongodb.org/mongo-driver/v2/bson"
@@ -13,20 +17,20 @@ import (
 	"github.com/millrace/millrace/internal/archive"
 )
 
-// maxIndexedDevices is below the 200 index ranges that the server merges in order. With more it would sort.
-const maxIndexedDevices = 150
+// rosterPage is how many buckets' rosters are read in one exchange.
+const rosterPage = 256
 
 // query is as much of a filter as the server applies, to spare the transfer. Filter.Matches has the last word.
 type query struct {
 	filter archive.Filter
-	// devices are looked up in the index, if there are any.
-	devices bson.A
+	// lines are looked for in the rosters, if there are any.
+	lines [][]byte
 	// conditions select the reports within a bucket.
 	conditions bson.A
 }
 
 func newQuery(filter archive.Filter) *query {
-	q := &query{filter: filter}
+	q := &query{filter: filter, lines: rosterLines(filter)}
 	if filter.From > 0 {
 		q.require("$gte", "trace", firstTraceAt(filter.From))
 	}
@@ -36,7 +40,7 @@ func newQuery(filter archive.Filter) *query {
 	if filter.Tenant != uuid.Nil {
 		q.require("$eq", "tenant", idValue(filter.Tenant))
 	}
-	if (filter.Code != "" || len(filter.Devices) > 0) && len(filter.Devices) <= maxIndexedDevices {
+	if len(q.lines) > 0 && len(filter.Code) <= inlineBytes {
 		q.selectDevices()
 	}
 	return q
@@ -47,13 +51,8 @@ func (q *query) selectDevices() {
 	for _, id := range q.filter.Devices {
 		ids = append(ids, idValue(id))
 	}
-	q.devices = ids
 	alternatives := bson.A{condition("$in", "device", ids)}
 	if code := q.filter.Code; code != "" {
-		q.devices = append(bson.A{textValue(indexed(code))}, ids...)
-		if len(code) > inlineBytes {
-			return
-		}
 		alternatives = append(alternatives, condition("$eq", "code", textValue(code)))
 	}
 	q.conditions = append(q.conditions, bson.M{"$or": alternatives})
@@ -71,28 +70,69 @@ func condition(operator, field string, value any) bson.M {
 // firstTraceAt sorts between the trace ids before an arrival time and the others.
 func firstTraceAt(arrived int64) string { return fmt.Sprintf("%016x", max(arrived, 0)) }
 
-// nextBucket gives the first of a lane's buckets that may have a match at or after from, or nil.
+// ended tells whether nothing that arrives at or after from can match.
+func (q *query) ended(from int64) bool {
+	return from == math.MaxInt64 || q.filter.To != 0 && from >= q.filter.To
+}
+
+// nextBucket gives the first of a lane's buckets that ends at or after from, or nil.
 func (s *Store) nextBucket(ctx context.Context, q *query, lane uint16, from int64) (document bson.Raw, err error) {
-	where, index := bson.M{"lane": lane, "last": bson.M{"$gte": firstTraceAt(from)}}, byLane
-	if len(q.devices) > 0 {
-		where["devices"], index = bson.M{"$in": q.devices}, byDevice
-	}
 	fields := bson.M{"format": 1, "last": 1, "reports": 1}
 	if len(q.conditions) > 0 {
 		fields["reports"] = bson.M{"$filter": bson.M{"input": "$reports", "cond": bson.M{"$and": q.conditions}}}
 	}
-	find := func(ctx context.Context) (err error) {
-		document, err = s.buckets.FindOne(ctx, where, options.FindOne().SetSort(ascending("last")).SetHint(index).SetProjection(fields)).Raw()
+	err = s.withIndexes(ctx, func(ctx context.Context) (err error) {
+		document, err = s.buckets.FindOne(ctx, endingFrom(lane, from),
+			options.FindOne().SetSort(ascending("last")).SetHint(byLane).SetProjection(fields)).Raw()
 		if errors.Is(err, mongo.ErrNoDocuments) {
 			return nil
 		}
 		return err
-	}
-	// The server refuses the hint when the index has been dropped.
-	if err = s.exchange(ctx, find); hasCode(err, codeBadValue) {
-		if err = s.exchange(ctx, s.createIndexes); err == nil {
-			err = s.exchange(ctx, find)
-		}
-	}
+	})
 	return document, err
+}
+
+func endingFrom(lane uint16, from int64) bson.M {
+	return bson.M{"lane": lane, "last": bson.M{"$gte": firstTraceAt(from)}}
+}
+
+// searchRosters reads a page of the index. It gives the last arrival of each
+// bucket that lists a wanted device, and where the next page begins.
+func (s *Store) searchRosters(ctx context.Context, q *query, lane uint16, from int64) (ends []int64, next int64, err error) {
+	where := endingFrom(lane, from)
+	where["to"] = bson.M{"$gte": time.Unix(0, from)}
+	err = s.withIndexes(ctx, func(ctx context.Context) error {
+		rosters, err := s.buckets.Find(ctx, where, options.Find().SetSort(ascending("to", "last")).SetHint(byTimeAndDevice).
+			SetProjection(bson.M{"_id": 0, "last": 1, "devices": 1}).SetLimit(rosterPage).SetBatchSize(rosterPage))
+		if err != nil {
+			return err
+		}
+		defer rosters.Close(ctx)
+		for next = from; !q.ended(next) && rosters.Next(ctx); {
+			b, err := decodeBucket(rosters.Current)
+			if err != nil {
+				return err
+			}
+			roster := rosters.Current.Lookup("devices").Value
+			if next = b.last.Arrived + 1; slices.ContainsFunc(q.lines, func(line []byte) bool { return bytes.Contains(roster, line) }) {
+				ends = append(ends, b.last.Arrived)
+			}
+		}
+		if next == from {
+			next = math.MaxInt64
+		}
+		return rosters.Err()
+	})
+	return ends, next, err
+}
+
+// withIndexes runs a query again if the server refuses its hint, as it does when an index has been dropped.
+func (s *Store) withIndexes(ctx context.Context, find func(context.Context) error) error {
+	if err := s.exchange(ctx, find); !hasCode(err, codeBadValue) {
+		return err
+	}
+	if err := s.exchange(ctx, s.createIndexes); err != nil {
+		return err
+	}
+	return s.exchange(ctx, find)
 }

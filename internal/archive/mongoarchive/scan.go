@@ -3,6 +3,7 @@ package mongoarchive
 import (
 	"context"
 	"iter"
+	"math"
 	"slices"
 
 	"github.com/millrace/millrace/internal/archive"
@@ -61,32 +62,46 @@ type cursor struct {
 	store *Store
 	query *query
 	lane  uint16
-	// from is the arrival at which the next bucket is looked for.
-	from   int64
+	// from is the arrival at which the search for buckets goes on.
+	from int64
+	// found has the last arrival of each bucket that the rosters have named, and that is still to be read.
+	found  []int64
 	bucket bucket
 	head   report.Raw
 }
 
 // advance puts the next report that matches into head.
-func (c *cursor) advance(ctx context.Context) (found bool, err error) {
-	for filter := &c.query.filter; ctx.Err() == nil; {
-		if len(c.bucket.reports) > 0 {
-			if c.head, err = c.store.nextReport(ctx, &c.bucket); err != nil || filter.Matches(&c.head) {
-				return err == nil, err
+func (c *cursor) advance(ctx context.Context) (matched bool, err error) {
+	for err == nil && !matched {
+		switch {
+		case ctx.Err() != nil:
+			err = ctx.Err()
+		case len(c.bucket.reports) > 0:
+			c.head, err = c.store.nextReport(ctx, &c.bucket)
+			matched = err == nil && c.query.filter.Matches(&c.head)
+		case len(c.found) > 0:
+			// If a bucket has been removed meanwhile, a later one was read in its place.
+			if c.found[0] > c.bucket.last.Arrived {
+				_, err = c.read(ctx, c.found[0])
 			}
-			continue
-		}
-		if filter.To != 0 && c.from >= filter.To {
+			c.found = c.found[1:]
+		case c.query.ended(c.from):
 			return false, nil
+		case len(c.query.lines) > 0:
+			c.found, c.from, err = c.store.searchRosters(ctx, c.query, c.lane, c.from)
+		default:
+			c.from, err = c.read(ctx, c.from)
 		}
-		document, err := c.store.nextBucket(ctx, c.query, c.lane, c.from)
-		if document == nil {
-			return false, err
-		}
-		if c.bucket, err = decodeBucket(document); err != nil {
-			return false, err
-		}
-		c.from = max(c.from, c.bucket.last.Arrived) + 1
 	}
-	return false, ctx.Err()
+	return matched, err
+}
+
+// read takes the first bucket that ends at or after from, and tells where the next begins.
+func (c *cursor) read(ctx context.Context, from int64) (next int64, err error) {
+	document, err := c.store.nextBucket(ctx, c.query, c.lane, from)
+	if document == nil {
+		return math.MaxInt64, err
+	}
+	c.bucket, err = decodeBucket(document)
+	return max(from, c.bucket.last.Arrived) + 1, err
 }

@@ -29,12 +29,11 @@ const (
 	closeTimeout     = time.Second
 )
 
-// The indexes of the buckets. The last two serve people's queries only.
+// The indexes of the buckets. byTrace serves people's queries only.
 var (
-	byLane   = ascending("lane", "last")
-	byDevice = ascending("devices", "lane", "last")
-	byTrace  = ascending("last", "first")
-	byTime   = ascending("to", "from")
+	byLane          = ascending("lane", "last")
+	byTimeAndDevice = ascending("to", "last", "from", "lane", "devices")
+	byTrace         = ascending("last", "first")
 )
 
 func ascending(fields ...string) (keys bson.D) {
@@ -113,7 +112,7 @@ func (s *Store) touch(ctx context.Context, bucketID string) (found bool, err err
 }
 
 func (s *Store) createIndexes(ctx context.Context) error {
-	_, err := s.buckets.Indexes().CreateMany(ctx, []mongo.IndexModel{{Keys: byLane}, {Keys: byDevice}, {Keys: byTrace}, {Keys: byTime}})
+	_, err := s.buckets.Indexes().CreateMany(ctx, []mongo.IndexModel{{Keys: byLane}, {Keys: byTimeAndDevice}, {Keys: byTrace}})
 	return err
 }
 

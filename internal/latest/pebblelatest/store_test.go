@@ -3,6 +3,7 @@ package pebblelatest
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -71,6 +72,27 @@ func TestSyncedChangesSurvivePowerLoss(t *testing.T) {
 		latesttest.Expect(t, store, gone, nil)
 		check(t, store.Sync(t.Context()))
 		latesttest.Expect(t, openOn(t, fs.CrashClone(vfs.CrashCloneCfg{})), fibre, want)
+	}
+}
+
+func TestEntitiesListsEachOnce(t *testing.T) {
+	store, want := openOn(t, vfs.NewMem()), map[uuid.UUID]int{}
+	for i := range 2*walkStep + 1 {
+		id := uuid.New()
+		latesttest.Write(t, store, id, sweepOf(1+i%2*pageEntries))
+		if want[id] = 1; i == 7 {
+			check(t, store.Delete(t.Context(), id))
+			delete(want, id)
+		}
+	}
+	got := map[uuid.UUID]int{}
+	for id, err := range store.Entities(t.Context()) {
+		check(t, err)
+		got[id]++
+		latesttest.Write(t, store, id, sweepOf(1))
+	}
+	if !maps.Equal(got, want) {
+		t.Errorf("Entities() gave %d entities, or some twice; want %d", len(got), len(want))
 	}
 }
 

@@ -68,7 +68,7 @@ func (k *keeper) tend(ctx context.Context) error {
 }
 
 func (k *keeper) repair(ctx context.Context, group []uuid.UUID) error {
-	return k.ledger.with(ctx, group, func() error { return k.reconcile(ctx, group) })
+	return k.whileClaimed(ctx, group, func() error { return k.reconcile(ctx, group) })
 }
 
 // rebuild compares every entity with Redis.

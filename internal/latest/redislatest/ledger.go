@@ -44,29 +44,28 @@ func newLedger() *ledger {
 	return &ledger{claimed: map[uuid.UUID]chan struct{}{}, compared: map[uuid.UUID]lead{}, deleted: map[uuid.UUID]bool{}}
 }
 
-// with runs use while nobody else can send any of the entities to Redis.
-func (l *ledger) with(ctx context.Context, entities []uuid.UUID, use func() error) error {
+// claim waits until nobody else has any of the entities.
+func (l *ledger) claim(ctx context.Context, entities []uuid.UUID) (release func(), err error) {
 	done := make(chan struct{})
-	for other := l.claim(entities, done); other != nil; other = l.claim(entities, done) {
+	for other := l.tryClaim(entities, done); other != nil; other = l.tryClaim(entities, done) {
 		select {
 		case <-other:
 		case <-ctx.Done():
-			return ctx.Err()
+			return nil, ctx.Err()
 		}
 	}
-	defer func() {
+	return func() {
 		l.mu.Lock()
 		defer l.mu.Unlock()
 		for _, id := range entities {
 			delete(l.claimed, id)
 		}
 		close(done)
-	}()
-	return use()
+	}, nil
 }
 
-// claim takes all the entities, or else none and gives a claim that is in the way.
-func (l *ledger) claim(entities []uuid.UUID, done chan struct{}) <-chan struct{} {
+// tryClaim takes all the entities, or else none and gives a claim that is in the way.
+func (l *ledger) tryClaim(entities []uuid.UUID, done chan struct{}) <-chan struct{} {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, id := range entities {

@@ -21,13 +21,13 @@ func (s *Store) reconcile(ctx context.Context, entities []uuid.UUID) error {
 		if err != nil {
 			return err
 		}
-		out := s.server.newSender()
-		for i, id := range group {
-			if err := s.compare(ctx, id, pages[i], out); err != nil {
-				return err
+		err = s.server.send(ctx, func(out *sender) (err error) {
+			for i := 0; i < len(group) && err == nil; i++ {
+				err = s.compare(ctx, group[i], pages[i], out)
 			}
-		}
-		if err := out.flush(ctx); err != nil {
+			return err
+		})
+		if err != nil {
 			return err
 		}
 	}

@@ -2,6 +2,7 @@ package redislatest
 
 import (
 	"context"
+	"sync"
 
 	"github.com/google/uuid"
 	"github.com/redis/go-redis/v9"
@@ -23,33 +24,51 @@ func (s *Store) forward(ctx context.Context, rows []latest.Row) error {
 	for i, row := range rows {
 		entities[i] = row.Entity
 	}
-	return s.ledger.with(ctx, entities, func() error {
-		out := s.server.newSender()
-		var keys []string
+	return s.whileClaimed(ctx, entities, func() error {
 		var uncompared []uuid.UUID
-		for _, row := range rows {
-			ahead, compared := s.ledger.leadOf(row.Entity)
-			if !compared {
-				uncompared = append(uncompared, row.Entity)
-				continue
-			}
-			keys = keys[:0]
-			for i := range row.Values {
-				keys = append(keys, row.Values[i].Key)
-			}
-			values, err := s.local.Read(ctx, row.Entity, keys...)
-			if err != nil {
-				return err
-			}
-			if err := out.add(ctx, row.Entity, values, ahead); err != nil {
-				return err
-			}
-		}
-		if err := out.flush(ctx); err != nil {
+		err := s.server.send(ctx, func(out *sender) (err error) {
+			uncompared, err = s.addRows(ctx, rows, out)
+			return err
+		})
+		if err != nil {
 			return err
 		}
 		return s.reconcile(ctx, uncompared)
 	})
+}
+
+// addRows leaves out the entities for which Redis may be ahead, and lists them.
+func (s *Store) addRows(ctx context.Context, rows []latest.Row, out *sender) (uncompared []uuid.UUID, _ error) {
+	var keys []string
+	for _, row := range rows {
+		ahead, compared := s.ledger.leadOf(row.Entity)
+		if !compared {
+			uncompared = append(uncompared, row.Entity)
+			continue
+		}
+		keys = keys[:0]
+		for i := range row.Values {
+			keys = append(keys, row.Values[i].Key)
+		}
+		values, err := s.local.Read(ctx, row.Entity, keys...)
+		if err != nil {
+			return nil, err
+		}
+		if err := out.add(ctx, row.Entity, values, ahead); err != nil {
+			return nil, err
+		}
+	}
+	return uncompared, nil
+}
+
+// whileClaimed runs use while nobody else can send any of the entities to Redis.
+func (s *Store) whileClaimed(ctx context.Context, entities []uuid.UUID, use func() error) error {
+	release, err := s.ledger.claim(ctx, entities)
+	if err != nil {
+		return s.server.failed(err)
+	}
+	defer release()
+	return use()
 }
 
 // sender turns values into pipelines of a bounded size.
@@ -60,7 +79,18 @@ type sender struct {
 	text []byte
 }
 
-func (s *server) newSender() *sender { return &sender{server: s, commands: s.client.Pipeline()} }
+var senders = sync.Pool{New: func() any { return new(sender) }}
+
+// send has fill add values to a sender, and returns when Redis has taken them all.
+func (s *server) send(ctx context.Context, fill func(*sender) error) error {
+	out := senders.Get().(*sender)
+	defer senders.Put(out)
+	*out = sender{server: s, commands: s.client.Pipeline(), text: out.text[:0]}
+	if err := fill(out); err != nil {
+		return err
+	}
+	return out.flush(ctx)
+}
 
 func (s *sender) add(ctx context.Context, entity uuid.UUID, values map[string]model.Newest, ahead lead) error {
 	var args []any

@@ -25,7 +25,7 @@ const exchangeTimeout = 3 * time.Second
 // server is Redis in any of its three shapes.
 type server struct {
 	client redis.UniversalClient
-	hosts  string
+	name   string
 	// ownConnection finds this Store's connections in the answer to CLIENT LIST.
 	ownConnection *regexp.Regexp
 	// failures counts the writes that failed; fenced, those that can no longer arrive.
@@ -56,7 +56,7 @@ func newServer(options Options) (*server, error) {
 	parsed.MaxRetries, parsed.DialerRetries = 1, 1
 	parsed.Dialer = dialer(parsed.TLSConfig)
 	return &server{
-		client: redis.NewUniversalClient(parsed), hosts: strings.Join(parsed.Addrs, ","),
+		client: redis.NewUniversalClient(parsed), name: "Redis at " + strings.Join(parsed.Addrs, ","),
 		ownConnection: regexp.MustCompile(`(?m)^id=(\d+) .* name=` + parsed.ClientName + ` `),
 	}, nil
 }
@@ -75,9 +75,13 @@ func (s *server) exchange(ctx context.Context, commands func(context.Context) er
 	ctx, cancel := context.WithTimeout(ctx, exchangeTimeout)
 	defer cancel()
 	if err := commands(ctx); err != nil {
-		return fmt.Errorf("Redis at %s: %w%s", s.hosts, err, advice(err)) //nolint:staticcheck // a name
+		return s.failed(err)
 	}
 	return nil
+}
+
+func (s *server) failed(err error) error {
+	return fmt.Errorf("%s: %w%s", s.name, err, advice(err))
 }
 
 func advice(err error) string {
