@@ -70,7 +70,13 @@ func within(t *testing.T, limit time.Duration) context.Context {
 type access struct{ mochi.HookBase }
 
 func (*access) Provides(event byte) bool {
-	return event == mochi.OnConnectAuthenticate || event == mochi.OnACLCheck
+	return event == mochi.OnConnectAuthenticate || event == mochi.OnACLCheck || event == mochi.OnPacketRead
+}
+
+// OnPacketRead turns off mochi's flow control, which can deadlock.
+func (*access) OnPacketRead(_ *mochi.Client, packet packets.Packet) (packets.Packet, error) {
+	packet.Properties.ReceiveMaximum = 0
+	return packet, nil
 }
 
 func (*access) OnConnectAuthenticate(*mochi.Client, packets.Packet) bool { return true }
