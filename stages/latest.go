@@ -19,6 +19,9 @@ const (
 	maxHeldValues = 1 << 16
 	// releaseSlack lets devices whose intervals end close together share a write.
 	releaseSlack = 10 * time.Millisecond
+	// maxGrace bounds the wait, after an interval, for the device's next report.
+	// That one passes and takes the held values along, which saves a write.
+	maxGrace = 30 * time.Millisecond
 )
 
 // WriteLatest is n5: it moves the latest values forward, once per device and
@@ -85,9 +88,9 @@ func (s *WriteLatest) hold(r *report.Report, from int64, wait time.Duration) {
 		if s.held == nil {
 			s.held = map[uuid.UUID]*heldValues{}
 		}
-		// Arrival times run ahead of the clock after it has been set back.
-		arrived := time.Unix(0, min(r.Raw.Trace.Arrived, time.Now().UnixNano()))
-		held = &heldValues{due: arrived.Add(wait), from: from, entries: make([]latest.Entry, 0, len(r.Readings))}
+		// Counted from now and not from the arrival, since the next report will be as late as this one.
+		due := time.Now().Add(wait + min(r.Profile.Pipeline.Limit()/3, maxGrace))
+		held = &heldValues{due: due, from: from, entries: make([]latest.Entry, 0, len(r.Readings))}
 		s.held[r.Device.ID] = held
 	}
 	// A device nearly always repeats its keys in the same order. The store sorts out the rest.
