@@ -60,7 +60,7 @@ func Open(url string) (*Store, error) {
 	}
 	name := cmp.Or(parsed.Database, "millrace")
 	if len(name) > 63 || strings.ContainsAny(name, "/\\. \"$@:\x00") {
-		return nil, errors.New(`the MongoDB URL is not valid: a database's name has up to 63 bytes, and no space or any of /\."$@:`)
+		return nil, errors.New(`the MongoDB URL is not valid: a database's name has up to 63 bytes, and none of /\."$@: or a space`)
 	}
 	// What follows the URL overrides it: the journal is trimmed on the strength of these writes and reads.
 	client, err := mongo.Connect(options.Client().SetAppName("millrace").SetServerSelectionTimeout(selectionTimeout).ApplyURI(url).
