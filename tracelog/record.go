@@ -17,19 +17,13 @@ import (
 // UnknownCost stands for a cost that was not measured.
 const UnknownCost time.Duration = -1
 
-// About what a row takes on disk besides its texts.
-const (
-	runRowBytes   = 180
-	traceRowBytes = 64
-)
-
 var (
 	runColumns = []string{
 		"id", "workflow_code", "version_no", "attempt", "tenant_id", "topic", "status", "message", "cost_us",
 		"outcomes", "standing", "costs_us", "messages", "kept_longer", "first_ms", "last_ms", "bytes",
 	}
-	traceColumns = []string{"trace_id", "run_id", "started_ms", "device_code", "first_ts", "last_ts", "topic", "failed"}
-	// Most rows leave the last three NULL, and each column costs time.
+	traceColumns = []string{"trace_id", "run_id", "started_ms", "device_code", "first_ts", "last_ts", "topic", "failed", "kept_longer"}
+	// Most rows leave the last four NULL, and each column costs time.
 	shortTraceColumns = traceColumns[:5]
 )
 
@@ -90,12 +84,12 @@ func (rec *Recorder) Add(r *report.Report, prior *Prior) report.Outcome {
 	started, code := toMillis(r.Raw.Trace.Arrived), storable(r.DeviceCode())
 	run.Reports++
 	run.firstMs, run.lastMs = min(run.firstMs, started), max(run.lastMs, started)
-	run.bytes += int64(traceRowBytes + len(code))
+	run.bytes += rec.log.weights.trace + int64(len(code))
 
 	var text [report.TraceIDLen]byte
 	id, _ := r.Raw.Trace.AppendText(text[:0])
 	rec.ids.Write(id)
-	row := [...]any{rec.ids.String()[rec.ids.Len()-len(id):], run.boxedID, started, code, nil, nil, nil, nil}
+	row := [...]any{rec.ids.String()[rec.ids.Len()-len(id):], run.boxedID, started, code, nil, nil, nil, nil, nil}
 	row[4], row[5] = readingSpan(r, started)
 	if r.Raw.Topic != run.topic {
 		row[6] = storable(r.Raw.Topic)
@@ -103,9 +97,12 @@ func (rec *Recorder) Add(r *report.Report, prior *Prior) report.Outcome {
 	}
 	if run.verdict.Status == report.Failed {
 		row[7] = true
-		run.bytes += traceRowBytes
+		run.bytes += rec.log.weights.failure
 	}
-	if row[5] == nil && row[6] == nil && row[7] == nil {
+	if run.keptLonger() {
+		row[8] = true
+	}
+	if row[5] == nil && row[6] == nil && row[8] == nil {
 		rec.short = append(rec.short, row[:len(shortTraceColumns)]...)
 	} else {
 		rec.full = append(rec.full, row[:]...)
@@ -139,7 +136,7 @@ func (rec *Recorder) runOf(key runKey, first *report.Report) *Run {
 		started := toMillis(first.Raw.Trace.Arrived)
 		run = &Run{
 			Outcomes: key.trail.Outcomes(), id: rec.log.lastRun.Add(1), tenant: key.tenant, topic: first.Raw.Topic,
-			firstMs: started, lastMs: started,
+			firstMs: started, lastMs: started, bytes: rec.log.weights.run,
 		}
 		if key.prior != nil {
 			run.prior = *key.prior
@@ -200,7 +197,7 @@ func (run *Run) appendRow(values []any, version runtime.Version, costs []time.Du
 		run.bytes += int64(len(encoded))
 	}
 	topic := storable(run.topic)
-	run.bytes += int64(runRowBytes + len(topic))
+	run.bytes += int64(len(topic))
 	return append(values,
 		run.id, runtime.WorkflowCode, int64(version.Number), int64(run.prior.attempt+1), run.tenant.String(), topic,
 		run.verdict.Status.String(), run.verdict.Message, total.Microseconds(),

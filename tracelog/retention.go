@@ -2,6 +2,7 @@ package tracelog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"log/slog"
 	"sync/atomic"
@@ -12,8 +13,6 @@ import (
 
 const (
 	pruneEvery = 5 * time.Second
-	// pruneBytes keeps one deletion from holding up the lanes for long.
-	pruneBytes = 512 << 10
 	pruneRuns  = 2000
 	// Traces of failures are kept this many times as long, in a share of the size that successes cannot take.
 	failureAgeFactor = 4
@@ -42,21 +41,28 @@ type class struct {
 	keptLonger bool
 	// condition is spelt out, or the database would not use its partial index.
 	condition string
-	counted   bool
+	// table has its traces, where they are partitioned.
+	table   string
+	counted bool
 	// pruned is the id up to which the class has no runs left.
 	pruned int64
 }
 
+func classesOf(keep Retention) []*class {
+	failureBytes := int64(float64(keep.Bytes) * failureShare)
+	return []*class{
+		{Retention: Retention{keep.Age, keep.Bytes - failureBytes}, condition: "NOT kept_longer", table: "wf_trace_ordinary"},
+		{Retention: Retention{keep.Age * failureAgeFactor, failureBytes}, condition: "kept_longer", table: "wf_trace_kept_longer", keptLonger: true},
+	}
+}
+
 // Prune deletes the oldest traces as they pass the limits, until ctx ends.
 func (l *Log) Prune(ctx context.Context, keep Retention) {
-	failureBytes := int64(float64(keep.Bytes) * failureShare)
-	classes := []*class{
-		{Retention: Retention{keep.Age, keep.Bytes - failureBytes}, condition: "NOT kept_longer"},
-		{Retention: Retention{keep.Age * failureAgeFactor, failureBytes}, condition: "kept_longer", keptLonger: true},
-	}
+	classes := classesOf(keep)
 	for {
 		for _, c := range classes {
-			if err := l.pruneClass(ctx, c); err != nil && ctx.Err() == nil {
+			// An outage has been reported by those who mind it more.
+			if err := l.pruneClass(ctx, c); err != nil && ctx.Err() == nil && !errors.Is(err, db.ErrUnavailable) {
 				slog.Error("old traces were not deleted", "error", err)
 			}
 		}
@@ -79,17 +85,27 @@ func (l *Log) pruneClass(ctx context.Context, c *class) error {
 		l.usage.of(c.keptLonger).Add(bytes)
 		c.counted = true
 	}
+	if err := l.deleteExpired(ctx, c); err != nil {
+		return err
+	}
+	return l.layout.tidy(ctx, c)
+}
+
+func (l *Log) deleteExpired(ctx context.Context, c *class) error {
 	for {
 		doomed, err := l.oldest(ctx, c)
 		if err != nil || len(doomed.IDs) == 0 {
 			return err
 		}
-		if err := l.db.WriteBehind(ctx, doomed.delete); err != nil {
+		if err := l.delete(ctx, doomed); err != nil {
 			return err
 		}
 		l.usage.of(c.keptLonger).Add(-doomed.Bytes)
 		// Lanes commit their runs slightly out of order, so the mark stays a round behind.
 		c.pruned = min(doomed.IDs[0], l.lastRun.Load()-pruneRuns) - 1
+		if len(doomed.IDs) < pruneRuns && doomed.Bytes < l.weights.step {
+			return nil // or, under load, a round would never end
+		}
 	}
 }
 
@@ -108,7 +124,7 @@ func (l *Log) oldest(ctx context.Context, c *class) (doomed doomedRuns, err erro
 	defer rows.Close()
 	excess := l.usage.of(c.keptLonger).Load() - c.Bytes
 	tooOld := time.Now().Add(-c.Age).UnixMilli()
-	for doomed.Bytes < pruneBytes && rows.Next() {
+	for doomed.Bytes < l.weights.step && rows.Next() {
 		var id, firstMs, lastMs, bytes int64
 		if err := rows.Scan(&id, &firstMs, &lastMs, &bytes); err != nil {
 			return doomed, err
@@ -124,11 +140,11 @@ func (l *Log) oldest(ctx context.Context, c *class) (doomed doomedRuns, err erro
 	return doomed, rows.Err()
 }
 
-func (d doomedRuns) delete(tx *db.Tx) error {
-	err := tx.Exec("DELETE FROM wf_trace WHERE trace_id >= ? AND trace_id < ? AND run_id IN ?",
-		idFloor(toNanos(d.FirstMs)), idFloor(toNanos(d.LastMs+1)), d.IDs).Error
-	if err != nil {
-		return err
-	}
-	return tx.Exec("DELETE FROM wf_run WHERE id IN ?", d.IDs).Error
+func (l *Log) delete(ctx context.Context, doomed doomedRuns) error {
+	return l.db.WriteBehind(ctx, func(tx *db.Tx) error {
+		if err := l.layout.expire(tx, doomed); err != nil {
+			return err
+		}
+		return tx.Exec("DELETE FROM wf_run WHERE id IN ?", doomed.IDs).Error
+	})
 }

@@ -148,36 +148,46 @@ func (f *Finder) hasReadingAt(ctx context.Context, traceID string, ts int64) (bo
 }
 
 func (l *Log) selectTraces(ctx context.Context, q Query, limit int) (rows []traceRow, err error) {
-	query := l.db.Read(ctx).Table("wf_trace t").Joins("JOIN wf_run r ON r.id = t.run_id").
-		Select(`t.trace_id, r.status, r.message, r.tenant_id, t.device_code, COALESCE(t.topic, r.topic) AS topic,
-			t.started_ms, r.version_no, r.attempt, r.cost_us / 1000.0 AS cost_ms, t.last_ts IS NOT NULL AS spans`).
-		Where("NOT EXISTS (SELECT 1 FROM wf_trace later WHERE later.trace_id = t.trace_id AND later.run_id > t.run_id)")
-	if q.ReadingTs != 0 {
-		// A reading over a day ahead takes its arrival time, so no earlier report can hold it.
-		q.From = max(q.From, toNanos(q.ReadingTs)-int64(25*time.Hour))
-		query = query.Where("? BETWEEN COALESCE(t.first_ts, t.started_ms) AND COALESCE(t.last_ts, t.first_ts, t.started_ms)", q.ReadingTs).
-			Where("r.message NOT LIKE 'stopped_at_%'")
-	}
-	query = query.Where("t.trace_id >= ? AND t.trace_id < ?", idFloor(q.From), q.ceiling())
-	if q.Tenant != uuid.Nil {
-		query = query.Where("r.tenant_id = ?", q.Tenant)
-	}
-	if q.Code != "" {
-		query = query.Where("t.device_code = ?", q.Code)
-	}
-	if query, err = l.whereStatus(query, q); err != nil {
+	query, err := l.searchQuery(l.db.Read(ctx), q)
+	if err != nil {
 		return nil, err
 	}
-	if err := query.Order("t.trace_id DESC").Limit(limit).Find(&rows).Error; err != nil {
+	if err := query.Limit(limit).Find(&rows).Error; err != nil {
 		return nil, fmt.Errorf("search the traces: %w", err)
 	}
 	return rows, nil
 }
 
+func (l *Log) searchQuery(handle *gorm.DB, q Query) (*gorm.DB, error) {
+	query := handle.Table("wf_trace t").Joins("JOIN wf_run r ON r.id = t.run_id").Order("t.trace_id DESC").
+		Select(`t.trace_id, r.status, r.message, r.tenant_id, t.device_code, COALESCE(t.topic, r.topic) AS topic,
+			t.started_ms, r.version_no, r.attempt, r.cost_us / 1000.0 AS cost_ms, t.last_ts IS NOT NULL AS spans`)
+	if q.Code != "" {
+		query = sift(query, "t.device_code = ?", q.Code)
+	}
+	if q.ReadingTs != 0 {
+		// A reading over a day ahead takes its arrival time, so no earlier report can hold it.
+		q.From = max(q.From, toNanos(q.ReadingTs)-int64(25*time.Hour))
+		query = sift(query, "? BETWEEN COALESCE(t.first_ts, t.started_ms) AND COALESCE(t.last_ts, t.first_ts, t.started_ms)", q.ReadingTs)
+		query = sift(query, "r.message NOT LIKE 'stopped_at_%'")
+	}
+	if q.Tenant != uuid.Nil {
+		query = sift(query, "r.tenant_id = ?", q.Tenant)
+	}
+	query = query.Where("t.trace_id >= ? AND t.trace_id < ?", idFloor(q.From), q.ceiling()).
+		Where("NOT EXISTS (SELECT 1 FROM wf_trace later WHERE later.trace_id = t.trace_id AND later.run_id > t.run_id)")
+	return l.whereStatus(query, q)
+}
+
+// sift adds a condition that the planner cannot see into. PostgreSQL would take
+// it to leave next to nothing, and so sort every trace instead of walking the index until the page is full.
+func sift(query *gorm.DB, condition string, args ...any) *gorm.DB {
+	return query.Where("COALESCE("+condition+", FALSE)", args...)
+}
+
 // ceiling is text that sorts after every id that q selects.
 func (q *Query) ceiling() string {
-	const afterAll = "g"
-	ceiling := cmp.Or(q.Before, afterAll)
+	ceiling := cmp.Or(q.Before, afterAllIDs)
 	if q.To != 0 {
 		return min(ceiling, idFloor(q.To))
 	}
@@ -197,9 +207,9 @@ func (l *Log) whereStatus(query *gorm.DB, q Query) (*gorm.DB, error) {
 	case len(letters) == 0:
 		return nil, model.Invalidf("status %.40q is not SUCCESS, FAILED, SKIPPED, DEFERRED or PENDING", q.Status)
 	case q.Status == report.Failed.String():
-		query = query.Where("t.failed")
+		query = query.Where("t.failed AND t.kept_longer") // an index on SQLite, and partitions on PostgreSQL
 	case q.Status != "" && q.Node == "":
-		query = query.Where("r.status = ?", q.Status)
+		query = sift(query, "r.status = ?", q.Status)
 	}
 	if q.Node == "" {
 		return query, nil
@@ -217,7 +227,7 @@ func (l *Log) whereStatus(query *gorm.DB, q Query) (*gorm.DB, error) {
 		nodes := l.version().Nodes
 		return nil, model.Invalidf("node %.64q is not one of %s", q.Node, strings.Join(nodes[:len(nodes)-1], ", "))
 	}
-	return query.Where("("+strings.Join(conditions, " OR ")+")", args...), nil
+	return sift(query, strings.Join(conditions, " OR "), args...), nil
 }
 
 // searchBacklog gives more than a page of each lane's newest pending reports.

@@ -103,18 +103,20 @@ func stretch(length int, arrived func(int) int64) int {
 	return near
 }
 
+// One row for each run spares the driver a row for each report.
+const priorsQuery = `
+	SELECT t.arrivals, r.standing, r.attempt, r.version_no, r.kept_longer
+	FROM (SELECT run_id, string_agg(substr(trace_id, 1, 16), ' ') AS arrivals FROM wf_trace
+	      WHERE trace_id BETWEEN ? AND ? AND substr(trace_id, 17, 4) = ? GROUP BY run_id) t
+	JOIN wf_run r ON r.id = t.run_id ORDER BY r.id`
+
 func (l *Log) loadPriors(ctx context.Context, first, last report.TraceID, byArrival map[int64]*Prior) error {
-	// One row for each run spares the driver a row for each report.
 	var runs []struct {
 		Arrivals, Standing string
 		Attempt, VersionNo int
 		KeptLonger         bool
 	}
-	err := l.db.Read(ctx).Raw(`
-		SELECT t.arrivals, r.standing, r.attempt, r.version_no, r.kept_longer
-		FROM (SELECT run_id, string_agg(substr(trace_id, 1, 16), ' ') AS arrivals FROM wf_trace
-		      WHERE trace_id BETWEEN ? AND ? AND substr(trace_id, 17, 4) = ? GROUP BY run_id) t
-		JOIN wf_run r ON r.id = t.run_id ORDER BY r.id`, first.String(), last.String(), laneText(first.Lane)).Scan(&runs).Error
+	err := l.db.Read(ctx).Raw(priorsQuery, first.String(), last.String(), laneText(first.Lane)).Scan(&runs).Error
 	if err != nil {
 		return err
 	}

@@ -17,6 +17,8 @@ import (
 // Log is the stored traces.
 type Log struct {
 	db       db.DB
+	layout   layout
+	weights  weights
 	versions []runtime.Version
 	lastRun  atomic.Int64
 	// lastRunAtOpen parts the runs that usage has to count from those it has seen added.
@@ -26,8 +28,9 @@ type Log struct {
 
 // Open takes every version of the workflow; new traces are of the last.
 func Open(ctx context.Context, database db.DB, versions []runtime.Version) (*Log, error) {
-	l := &Log{db: database, versions: versions}
-	if err := database.Read(ctx).Raw("SELECT COALESCE(MAX(id), 0) FROM wf_run").Scan(&l.lastRunAtOpen).Error; err != nil {
+	l := &Log{db: database, layout: layoutOf(ctx, database), versions: versions}
+	l.weights = l.layout.weights()
+	if err := database.Read(ctx).Raw(l.layout.lastRunQuery()).Scan(&l.lastRunAtOpen).Error; err != nil {
 		return nil, fmt.Errorf("open the trace log: %w", err)
 	}
 	l.lastRun.Store(l.lastRunAtOpen)
@@ -35,6 +38,9 @@ func Open(ctx context.Context, database db.DB, versions []runtime.Version) (*Log
 }
 
 func (l *Log) version() runtime.Version { return l.versions[len(l.versions)-1] }
+
+// afterAllIDs is text that sorts after every trace id.
+const afterAllIDs = "g"
 
 // idFloor is text that sorts before the id of every report that arrived at or after a time.
 func idFloor(arrived int64) string { return fmt.Sprintf("%016x", max(arrived, 0)) }

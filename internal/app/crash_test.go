@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -14,7 +13,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs/errorfs"
 
 	"github.com/millrace/millrace/internal/app/apptest"
-	"github.com/millrace/millrace/internal/db/sqlite"
+	"github.com/millrace/millrace/internal/db/dbtest"
 	"github.com/millrace/millrace/internal/journal"
 	"github.com/millrace/millrace/internal/journal/pebblejournal"
 	"github.com/millrace/millrace/internal/payload"
@@ -72,14 +71,14 @@ func TestPanicInAStoreFailsOnlyItsReport(t *testing.T) {
 }
 
 func TestReportThatKillsTheProcessIsSetAside(t *testing.T) {
-	const dirVariable, killed = "MILLRACE_TEST_DEADLY_DIR", 77
+	const dirVariable, dbVariable, killed = "MILLRACE_TEST_DEADLY_DIR", "MILLRACE_TEST_DEADLY_DB", 77
 	deadly := withStage("DEADLY", orchestrator.Gate, func(batch *stages.Batch) {
 		if slices.ContainsFunc(batch.Reports, func(r *report.Report) bool { return r.Readings[0].Key == "poison" }) {
 			os.Exit(killed)
 		}
 	})
 	if dir := os.Getenv(dirVariable); dir != "" {
-		child := newPlant(t, deadly, func(p *plant) { p.dir, p.Key = dir, "unused" })
+		child := newPlant(t, deadly, func(p *plant) { p.dir, p.database, p.Key = dir, dbtest.Place(os.Getenv(dbVariable)), "unused" })
 		apptest.Eventually(t, "the backlog is empty", func() bool { return child.app.Orchestrator.Backlog() == 0 })
 		return
 	}
@@ -100,7 +99,7 @@ func TestReportThatKillsTheProcessIsSetAside(t *testing.T) {
 
 	for crashes := 0; ; crashes++ {
 		child := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$")
-		child.Env = append(os.Environ(), dirVariable+"="+p.dir)
+		child.Env = append(os.Environ(), dirVariable+"="+p.dir, dbVariable+"="+string(p.database))
 		output, err := child.CombinedOutput()
 		if err == nil {
 			expect(t, "the number of crashes", crashes, 4)
@@ -184,7 +183,7 @@ func TestPowerCutsWouldRevealAnEarlyAcknowledgement(t *testing.T) {
 // startOnNextOpen ends a plant whose workflow is stopped, and leaves it set to run.
 func (p *plant) startOnNextOpen() {
 	p.stop()
-	p.stores.DB = must(sqlite.Open(p.T.Context(), filepath.Join(p.dir, "millrace.db")))
+	p.stores.DB = must(p.database.Connect(p.T.Context()))
 	p.exec("UPDATE wf_runtime_state SET status = 'RUNNING'")
 	expect(p.T, "the error of Close", p.stores.DB.Close(), nil)
 }

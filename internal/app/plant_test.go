@@ -20,7 +20,7 @@ import (
 	"github.com/millrace/millrace/internal/archive/parquetarchive"
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
-	"github.com/millrace/millrace/internal/db/sqlite"
+	"github.com/millrace/millrace/internal/db/dbtest"
 	"github.com/millrace/millrace/internal/fieldbus"
 	"github.com/millrace/millrace/internal/journal"
 	"github.com/millrace/millrace/internal/journal/pebblejournal"
@@ -44,6 +44,7 @@ type plant struct {
 	*apptest.Server
 	app.Settings
 	dir         string
+	database    dbtest.Place
 	ports       []fieldbus.PortConfig
 	journalFS   vfs.FS
 	wrapJournal func(journal.Journal) journal.Journal
@@ -68,6 +69,9 @@ func newPlant(t *testing.T, prepare ...func(*plant)) *plant {
 	for _, change := range prepare {
 		change(p)
 	}
+	if p.database == "" {
+		p.database = dbtest.New(t)
+	}
 	p.start()
 	t.Cleanup(func() { p.stop() })
 	if p.Key == "" {
@@ -87,7 +91,7 @@ func (p *plant) start() {
 	in := func(name string) string { return filepath.Join(p.dir, name) }
 	ctx, cancel := context.WithCancel(context.Background())
 	p.stores = app.Stores{
-		DB:      faultyDB{must(sqlite.Open(ctx, in("millrace.db"))), p},
+		DB:      faultyDB{must(p.database.Connect(ctx)), p},
 		Journal: p.wrapJournal(must(pebblejournal.Open(in("journal"), pebblejournal.Options{FS: p.journalFS}))),
 		Series:  faultySeries{must(pebbleseries.Open(in("series"), nil)), p},
 		Latest:  faultyLatest{must(pebblelatest.Open(in("latest"), nil)), p},

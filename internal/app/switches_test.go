@@ -65,7 +65,10 @@ func TestSwitchGoesBackByItself(t *testing.T) {
 
 func TestSwitchChangedWithSQL(t *testing.T) {
 	p := newPlant(t)
-	p.exec(`UPDATE wf_runtime_state SET switches_json = json_set(switches_json, '$.PROCESS_ALARM', false)`)
+	p.exec("UPDATE wf_runtime_state SET switches_json = " + map[string]string{
+		"sqlite":   `json_set(switches_json, '$.PROCESS_ALARM', false)`,
+		"postgres": `switches_json::jsonb || '{"PROCESS_ALARM":false}'`,
+	}[p.stores.DB.Read(t.Context()).Name()])
 	apptest.Eventually(t, "the switch holds", func() bool { return !p.Node(runtime.ProcessAlarm).Enabled })
 
 	p.exec(`UPDATE wf_runtime_state SET switches_json = '{"PROCESS_ALARMS":false}'`)

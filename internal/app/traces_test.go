@@ -1,6 +1,7 @@
 package app_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"strings"
 	"testing"
@@ -28,7 +29,13 @@ func TestAddedStageMakesVersionTwo(t *testing.T) {
 	expect(t, "the versions", [3]int{p.State().Version, added.VersionNo, p.Trace(old.TraceID).VersionNo}, [3]int{2, 2, 1})
 	expect(t, "the old trace", p.Trace(old.TraceID).Rows(), old.Rows())
 	expect(t, "traces of both versions found by node", len(p.Traces("node=PROCESS_ALARM&status=SKIPPED")), 2)
-	p.expectColumn("SELECT json_array_length(graph_json, '$.nodes') || ' ' || json_array_length(graph_json, '$.edges') FROM wf_version ORDER BY version_no", "9 8", "10 9")
+	var sizes [][2]int
+	for _, text := range p.column("SELECT graph_json FROM wf_version ORDER BY version_no") {
+		var graph struct{ Nodes, Edges []any }
+		expect(t, "the error of reading a graph", json.Unmarshal([]byte(text), &graph), nil)
+		sizes = append(sizes, [2]int{len(graph.Nodes), len(graph.Edges)})
+	}
+	expect(t, "the nodes and edges of each version", fmt.Sprint(sizes), "[[9 8] [10 9]]")
 
 	p.Switch("ADD_SHIFT", "disable")
 	pump.Report(`{"rpm":3}`).Is("SUCCESS", "").Has("ADD_SHIFT", "SKIPPED", "node_disabled")

@@ -18,8 +18,8 @@ var ErrUnavailable = errors.New("the database is unavailable")
 //
 // A write that fails has changed nothing, with one exception. If a server's
 // answer to a commit is lost, the write waits until the server can tell what
-// became of it. Only the end of its context, or Close, gives ErrInDoubt instead;
-// if it was committed, its AfterCommit calls then come late.
+// became of it. Only a shutdown or the end of its context gives ErrInDoubt
+// instead. In the second case its AfterCommit calls may still come.
 type DB interface {
 	// Read gives a handle for queries, to be used at once. It sees committed data and cannot write.
 	Read(ctx context.Context) *gorm.DB

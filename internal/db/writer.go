@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"runtime/debug"
 	"slices"
+	"sync"
 	"time"
 )
 
@@ -47,6 +48,8 @@ type Writer struct {
 	session          Session
 	people, pipeline chan *request
 	quit, done       chan struct{}
+	closing          sync.Once
+	closeErr         error
 	// While a transaction is in doubt, no other begins.
 	doubt *doubt
 }
@@ -75,13 +78,13 @@ func (r *request) claim() bool {
 	return r.claimed
 }
 
-// StartWriter takes over a session.
-func StartWriter(session Session) *Writer {
+// StartWriter takes over a session. Once shutdown has ended, a doubt that cannot be settled stops the writer.
+func StartWriter(shutdown context.Context, session Session) *Writer {
 	w := &Writer{
 		session: session, people: make(chan *request), pipeline: make(chan *request),
 		quit: make(chan struct{}), done: make(chan struct{}),
 	}
-	go w.serve()
+	go w.serve(shutdown)
 	return w
 }
 
@@ -97,9 +100,12 @@ func (w *Writer) WriteBehind(ctx context.Context, change Change) error {
 
 // Close waits for the transaction under way. Later writes fail.
 func (w *Writer) Close() error {
-	close(w.quit)
-	<-w.done
-	return w.session.Close()
+	w.closing.Do(func() {
+		close(w.quit)
+		<-w.done
+		w.closeErr = w.session.Close()
+	})
+	return w.closeErr
 }
 
 func (w *Writer) submit(ctx context.Context, queue chan<- *request, change Change) error {
@@ -109,7 +115,7 @@ func (w *Writer) submit(ctx context.Context, queue chan<- *request, change Chang
 	case queue <- req:
 	case <-ctx.Done():
 		return ctx.Err()
-	case <-w.quit:
+	case <-w.done:
 		return errClosed
 	}
 	select {
@@ -125,33 +131,39 @@ func (w *Writer) submit(ctx context.Context, queue chan<- *request, change Chang
 	}
 }
 
-func (w *Writer) serve() {
+func (w *Writer) serve(shutdown context.Context) {
 	defer close(w.done)
-	for {
-		select {
-		case req := <-w.people:
-			w.answer([]*request{req})
-			continue
-		default:
-		}
-		var askAgain <-chan time.Time
-		if w.doubt != nil {
-			askAgain = time.After(askEvery)
-		}
-		select {
-		case req := <-w.people:
-			w.answer([]*request{req})
-		case req := <-w.pipeline:
-			w.answer(gather([]*request{req}, w.pipeline))
-		case <-askAgain:
-			w.refuseWaitingIfDown(w.settle())
-		case <-w.quit:
-			if w.doubt != nil {
-				reply(w.doubt.group, w.doubt.DoubtError)
-			}
+	for open := true; open; {
+		open = w.serveNext()
+		if w.doubt != nil && (!open || shutdown.Err() != nil && w.settle() != nil) {
+			reply(w.doubt.group, w.doubt.DoubtError)
 			return
 		}
 	}
+}
+
+func (w *Writer) serveNext() (open bool) {
+	select {
+	case req := <-w.people:
+		w.answer([]*request{req})
+		return true
+	default:
+	}
+	var askAgain <-chan time.Time
+	if w.doubt != nil {
+		askAgain = time.After(askEvery)
+	}
+	select {
+	case req := <-w.people:
+		w.answer([]*request{req})
+	case req := <-w.pipeline:
+		w.answer(gather([]*request{req}, w.pipeline))
+	case <-askAgain:
+		w.refuseWaitingIfDown(w.settle())
+	case <-w.quit:
+		return false
+	}
+	return true
 }
 
 // gather adds the requests that are waiting.

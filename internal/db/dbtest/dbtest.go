@@ -13,8 +13,8 @@ import (
 	"github.com/millrace/millrace/internal/db/sqlite"
 )
 
-// Place is one database, which lasts until its test ends. Each call opens it as a process of its own would.
-type Place func(ctx context.Context) (db.DB, error)
+// Place is the path or URL of a database that lasts until its test ends.
+type Place string
 
 // New makes an empty database.
 func New(t testing.TB) Place {
@@ -22,26 +22,23 @@ func New(t testing.TB) Place {
 	if server := os.Getenv("MILLRACE_TEST_POSTGRES"); server != "" {
 		return OnPostgres(t, server)
 	}
-	return OnSQLite(t)
+	return onSQLite(t)
 }
 
-// OnSQLite is New for that backend.
-func OnSQLite(t testing.TB) Place {
-	path := filepath.Join(t.TempDir(), "millrace.db")
-	return func(ctx context.Context) (db.DB, error) { return sqlite.Open(ctx, path) }
+func onSQLite(t testing.TB) Place { return Place(filepath.Join(t.TempDir(), "millrace.db")) }
+
+// Connect opens the database as a process of its own would. The caller closes it.
+func (p Place) Connect(ctx context.Context) (db.DB, error) {
+	if filepath.IsAbs(string(p)) {
+		return sqlite.Open(ctx, string(p))
+	}
+	return postgres.Open(ctx, string(p), postgres.Options{})
 }
 
-// OnPostgres is New for the server at a URL.
-func OnPostgres(t testing.TB, server string) Place {
+// Open is Connect until the test ends.
+func (p Place) Open(t testing.TB) db.DB {
 	t.Helper()
-	url := NewPostgresURL(t, server)
-	return func(ctx context.Context) (db.DB, error) { return postgres.Open(ctx, url, postgres.Options{}) }
-}
-
-// Open opens the database until the test ends.
-func (open Place) Open(t testing.TB) db.DB {
-	t.Helper()
-	database, err := open(t.Context())
+	database, err := p.Connect(t.Context())
 	check(t, err)
 	t.Cleanup(func() {
 		if err := database.Close(); err != nil {

@@ -17,9 +17,9 @@ import (
 	"github.com/millrace/millrace/sql"
 )
 
-// NewPostgresURL makes a migrated database on a server, and drops it when the test ends.
+// OnPostgres makes a migrated database on a server, and drops it when the test ends.
 // It is the clone of a template, which stays on the server for later runs.
-func NewPostgresURL(t testing.TB, server string) string {
+func OnPostgres(t testing.TB, server string) Place {
 	t.Helper()
 	name, template := "millrace_test_"+strings.ToLower(rand.Text()), templateName(t)
 	administer(t, server, func(ctx context.Context, admin *pgx.Conn) error {
@@ -33,7 +33,7 @@ func NewPostgresURL(t testing.TB, server string) string {
 			return execAll(ctx, admin, "DROP DATABASE "+name+" WITH (FORCE)")
 		})
 	})
-	return inDatabase(t, server, name)
+	return Place(inDatabase(t, server, name))
 }
 
 // templateName changes with the migrations.

@@ -40,7 +40,9 @@ type DB struct {
 	reader  *gorm.DB
 }
 
-// Open connects to an existing database and migrates it.
+// Open connects to an existing database and migrates it. The context must last
+// until the process begins to shut down: the database works on after that, but
+// no longer waits out an outage to learn what became of a commit.
 func Open(ctx context.Context, url string, options Options) (*DB, error) {
 	server, err := parseURL(url)
 	if err != nil {
@@ -54,7 +56,7 @@ func Open(ctx context.Context, url string, options Options) (*DB, error) {
 	if err := writing.connect(ctx); err != nil {
 		return nil, err
 	}
-	d := &DB{Writer: db.StartWriter(writing), server: server, readers: server.openReaders()}
+	d := &DB{Writer: db.StartWriter(ctx, writing), server: server, readers: server.openReaders()}
 	if d.reader, err = server.openGorm(d.readers); err == nil {
 		err = server.migrate(ctx)
 	}
@@ -67,12 +69,13 @@ func Open(ctx context.Context, url string, options Options) (*DB, error) {
 func (s *server) migrate(ctx context.Context) error {
 	ctx, cancel := context.WithTimeout(ctx, migrateTimeout)
 	defer cancel()
+	// The lock keeps two processes from migrating at once.
 	pool := s.openPool(fmt.Sprintf("SELECT pg_advisory_lock(%d)", turnLock))
 	defer pool.Close()
 	pool.SetMaxOpenConns(1)
 	err := db.Migrate(ctx, pool, goose.DialectPostgres, "postgres")
 	if err == nil {
-		_, err = pool.ExecContext(ctx, "DELETE FROM last_commit WHERE opened_at < now() - interval '30 days' AND writer NOT IN (SELECT application_name FROM pg_stat_activity)")
+		_, err = pool.ExecContext(ctx, forgetWriters)
 	}
 	if err != nil {
 		return s.named(err)
@@ -108,4 +111,7 @@ func (d *DB) Read(ctx context.Context) *gorm.DB {
 }
 
 // Close waits for the transaction under way. Later writes fail.
-func (d *DB) Close() error { return errors.Join(d.readers.Close(), d.Writer.Close()) }
+func (d *DB) Close() error {
+	_ = d.readers.Close() // it fails only to say goodbye to a server that has gone
+	return d.Writer.Close()
+}

@@ -66,7 +66,12 @@ func (s *server) openPool(setup string, options ...stdlib.OptionOpenDB) *sql.DB 
 }
 
 func (s *server) openGorm(conn gorm.ConnPool) (*gorm.DB, error) {
-	return gorm.Open(dialector{gormpostgres.Dialector{Config: &gormpostgres.Config{Conn: conn}}, s}, db.GormConfig())
+	handle, err := gorm.Open(dialector{gormpostgres.Dialector{Config: &gormpostgres.Config{Conn: conn}}, s}, db.GormConfig())
+	if err != nil {
+		return nil, err
+	}
+	// GORM does not translate the errors of Scan and Rows.
+	return handle, handle.Callback().Row().After("gorm:row").Register("translate", func(query *gorm.DB) { query.Error = s.translate(query.Error) })
 }
 
 type dialector struct {

@@ -39,10 +39,12 @@ const (
 			AND backend_start < (SELECT backend_start FROM pg_stat_activity WHERE pid = pg_backend_pid());`
 	exclusiveSetup = "SET LOCAL lock_timeout = %d; SELECT pg_advisory_lock(%d)"
 
-	begin       = "BEGIN ISOLATION LEVEL READ COMMITTED"
-	takeTurn    = "SELECT pg_advisory_xact_lock($1)"
-	countCommit = "INSERT INTO last_commit VALUES ($1, $2) ON CONFLICT (writer) DO UPDATE SET number = excluded.number"
-	findCommit  = "SELECT EXISTS (SELECT 1 FROM last_commit WHERE writer = $1 AND number = $2)"
+	begin         = "BEGIN ISOLATION LEVEL READ COMMITTED"
+	takeTurn      = "SELECT pg_advisory_xact_lock($1)"
+	countCommit   = "INSERT INTO last_commit VALUES ($1, $2) ON CONFLICT (writer) DO UPDATE SET number = excluded.number"
+	findCommit    = "SELECT EXISTS (SELECT 1 FROM last_commit WHERE writer = $1 AND number = $2)"
+	forgetWriters = `DELETE FROM last_commit WHERE opened_at < now() - interval '30 days'
+		AND NOT EXISTS (SELECT 1 FROM pg_stat_activity WHERE application_name = writer)`
 )
 
 var errInUse = errors.New("another Millrace is using this database: stop it, or give this one a database of its own")

@@ -55,7 +55,7 @@ func open(ctx context.Context, path string) (*DB, error) {
 	if err != nil {
 		return nil, errors.Join(err, pool.Close())
 	}
-	d := &DB{Writer: db.StartWriter(writing)}
+	d := &DB{Writer: db.StartWriter(ctx, writing)}
 	if d.readers, err = openPool(path, readerPragmas); err != nil {
 		return nil, errors.Join(err, d.Writer.Close())
 	}
