@@ -67,7 +67,7 @@ func TestAPIKeys(t *testing.T) {
 
 	listed := f.admin.send("GET /api/apiKeys/"+f.customerUser.user.ID.String()+"?pageSize=5&textSearch=night", "").want(200, `"totalElements":1`)
 	var stored string
-	f.db.Read(t.Context()).Raw("SELECT (SELECT group_concat(value_hash) FROM api_key) || group_concat(action_data) FROM audit_log").Scan(&stored)
+	f.db.Read(t.Context()).Raw("SELECT (SELECT string_agg(value_hash, ' ') FROM api_key) || string_agg(action_data, ' ') FROM audit_log").Scan(&stored)
 	if !strings.HasPrefix(value, "tb_") || !strings.Contains(stored, "Night export") || strings.Contains(stored+listed.Body.String(), value) {
 		t.Errorf("key %s is kept or shown again: %s %s", value, stored, listed.Body)
 	}

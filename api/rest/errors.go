@@ -13,6 +13,7 @@ import (
 	"github.com/gin-gonic/gin"
 
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/model"
 )
 
@@ -121,6 +122,12 @@ func describe(err error) *apiError {
 	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return newError(http.StatusRequestEntityTooLarge, codeBadRequest, fmt.Sprintf("The body is larger than %d bytes", tooLarge.Limit))
+	}
+	if errors.Is(err, db.ErrInDoubt) {
+		return newError(http.StatusServiceUnavailable, codeGeneral, "The database did not confirm the change: look whether it was made before you try again")
+	}
+	if errors.Is(err, db.ErrUnavailable) {
+		return newError(http.StatusServiceUnavailable, codeGeneral, "The database is unavailable: try again later. /workflow/runtime/state has the cause")
 	}
 	for _, known := range errorKinds {
 		if errors.Is(err, known.kind) {

@@ -19,7 +19,7 @@ func (s *server) healthRoutes() {
 			c.String(http.StatusServiceUnavailable, "not taking reports\n")
 		}
 	})
-	s.handlePlain(get("/metrics", operators, "Read Prometheus metrics"), gin.WrapH(promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{})))
+	s.handlePlain(get("/metrics", operators, "Read Prometheus metrics").evenInOutage(), gin.WrapH(promhttp.HandlerFor(s.Metrics, promhttp.HandlerOpts{})))
 	s.handlePlain(get("/debug/pprof/{name}", operators, "Read a Go profile: profile (CPU), heap or goroutine"), func(c *gin.Context) {
 		if name := c.Param("name"); name == "profile" {
 			pprof.Profile(c.Writer, c.Request)

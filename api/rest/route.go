@@ -48,6 +48,7 @@ type route struct {
 	who          audience
 	summary      string
 	bareErrors   bool
+	showsOutage  bool
 }
 
 func get(path string, who audience, summary string) route {
@@ -64,6 +65,12 @@ func put(path string, who audience, summary string) route {
 
 func del(path string, who audience, summary string) route {
 	return route{method: http.MethodDelete, path: path, who: who, summary: summary}
+}
+
+// evenInOutage lets recent operators in while the database is down. The handler must not need it.
+func (r route) evenInOutage() route {
+	r.showsOutage = true
+	return r
 }
 
 // withBareErrors picks the style of ThingsBoard's telemetry and RPC routes:
@@ -152,7 +159,11 @@ func (s *server) admit(c *gin.Context, r route) bool {
 		if strings.TrimSpace(header) == "" {
 			header = c.GetHeader("Authorization")
 		}
-		caller, err := s.Auth.Authenticate(c.Request.Context(), header)
+		authenticate := s.Auth.Authenticate
+		if r.showsOutage {
+			authenticate = s.Auth.AuthenticateDespiteOutage
+		}
+		caller, err := authenticate(c.Request.Context(), header)
 		if err == nil && !r.who.includes(caller) {
 			err = auth.ErrDenied
 		}

@@ -160,7 +160,8 @@ func TestInternalCausesAreLoggedWithoutThePathAndNeverShown(t *testing.T) {
 		s.handlePlain(get("/panic/{token}", public, ""), func(*gin.Context) { panic("loose wire") })
 	})
 	f.exec("ALTER TABLE device RENAME TO mislaid")
-	for line, cause := range map[string]string{"GET /api/tenant/devices?deviceName=s3cret": "no such table", "GET /panic/s3cret": "loose wire"} {
+	missing := map[string]string{"sqlite": "no such table", "postgres": "does not exist"}[f.db.Read(t.Context()).Name()]
+	for line, cause := range map[string]string{"GET /api/tenant/devices?deviceName=s3cret": missing, "GET /panic/s3cret": "loose wire"} {
 		answer := f.admin.send(line, "").want(500, `"errorCode":2,`)
 		if strings.Contains(answer.Body.String(), cause) || !strings.Contains(log.String(), cause) || strings.Contains(log.String(), "/s3cret") {
 			t.Errorf("%s: answered %s and logged %s", line, answer.Body, &log)

@@ -16,7 +16,7 @@ import (
 func (s *server) workflowRoutes() {
 	refuseUnknownMembers[switchBody](s.api)
 	refuseUnknownMembers[ReasonBody](s.api)
-	handle(s, get("/workflow/runtime/state", operators, "Read the switches, the backlog and what each node owes"), s.workflowState)
+	handle(s, get("/workflow/runtime/state", operators, "Read the switches, the backlog and what each node owes").evenInOutage(), s.workflowState)
 	handle(s, post("/workflow/runtime/stop/{code}", operators, "Pause the run; reports are still acknowledged"), s.setRunning(false))
 	handle(s, post("/workflow/runtime/start/{code}", operators, "Resume the run"), s.setRunning(true))
 	handle(s, post("/workflow/runtime/node/{code}/{node}/disable", operators, "Switch a node off"), s.disableNode)

@@ -121,6 +121,7 @@ func (s *Service) changeKey(ctx context.Context, caller Caller, id uuid.UUID, ac
 		if err := change(tx, &key); err != nil {
 			return fmt.Errorf("change API key %s: %w", id, err)
 		}
+		s.recent.forgetAfter(tx, key.UserID)
 		return key.record(tx, caller, action)
 	})
 	return key, err
@@ -141,5 +142,9 @@ func (s *Service) keyHolder(ctx context.Context, value string) (account, error) 
 	case key.Expired():
 		return account{}, unauthenticated("The API key has expired")
 	}
-	return take[account](s.accounts(ctx).Where("id = ?", key.UserID), unauthenticated("The API key's user is not active"))
+	holder, err := take[account](s.accounts(ctx).Where("id = ?", key.UserID), unauthenticated("The API key's user is not active"))
+	if key.ExpirationTime != 0 {
+		holder.expires = time.UnixMilli(key.ExpirationTime)
+	}
+	return holder, err
 }

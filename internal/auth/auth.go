@@ -1,6 +1,6 @@
 // Package auth knows who is calling and what they may do: users, passwords,
-// tokens, API keys and permissions. It caches no user, so a change made by
-// another process holds at once.
+// tokens, API keys and permissions. While the database answers it goes by no
+// cache, so a change made by another process holds at once.
 package auth
 
 import (
@@ -34,6 +34,7 @@ type Service struct {
 	db       db.DB
 	secret   []byte
 	attempts *attempts
+	recent   recentOperators
 }
 
 type signingKey struct {
@@ -70,6 +71,7 @@ func (s *Service) Authenticate(ctx context.Context, header string) (Caller, erro
 	default:
 		err = unauthenticated(`Authentication failed: send the header "X-Authorization: Bearer <token>" or "X-Authorization: ApiKey <key>"`)
 	}
+	s.recent.note(header, found, err)
 	if err != nil {
 		return Caller{}, err
 	}

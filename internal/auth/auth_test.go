@@ -2,7 +2,6 @@ package auth
 
 import (
 	"errors"
-	"path/filepath"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -12,7 +11,7 @@ import (
 	"github.com/google/uuid"
 	"golang.org/x/crypto/bcrypt"
 
-	"github.com/millrace/millrace/internal/db/sqlite"
+	"github.com/millrace/millrace/internal/db/dbtest"
 )
 
 func must[T any](value T, err error) T {
@@ -23,19 +22,15 @@ func must[T any](value T, err error) T {
 }
 
 // openAt opens the database as a process of its own would.
-func openAt(t *testing.T, folder string) *Service {
-	database := must(sqlite.Open(t.Context(), filepath.Join(folder, "millrace.db")))
-	t.Cleanup(func() { _ = database.Close() })
-	return must(Open(t.Context(), database))
-}
+func openAt(t *testing.T, place dbtest.Place) *Service { return must(Open(t.Context(), place.Open(t))) }
 
 func TestPasswordSetByAnotherProcessRevokesTokensAtOnce(t *testing.T) {
-	ctx, folder := t.Context(), t.TempDir()
-	server := openAt(t, folder)
+	ctx, place := t.Context(), dbtest.New(t)
+	server := openAt(t, place)
 	user := must(server.CreateUser(ctx, User{Email: "ada@example.com", Authority: SysAdmin}, "first password"))
 	tokens, key := must(server.Login(ctx, user.Email, "first password", "")), must(server.IssueAPIKey(ctx, user, ""))
 
-	command := openAt(t, folder)
+	command := openAt(t, place)
 	if _, err := command.Authenticate(ctx, "Bearer "+tokens.Token); err != nil {
 		t.Errorf("the signing key did not survive: %v", err)
 	}
@@ -55,7 +50,7 @@ func TestPasswordSetByAnotherProcessRevokesTokensAtOnce(t *testing.T) {
 }
 
 func TestOnlyOurOwnLiveTokensPass(t *testing.T) {
-	s := openAt(t, t.TempDir())
+	s := openAt(t, dbtest.New(t))
 	holder := account{User: must(s.CreateUser(t.Context(), User{Email: "ada@example.com", Authority: SysAdmin}, ""))}
 	live := newClaims(holder, "s", "SYS_ADMIN", time.Hour)
 	for name, c := range map[string]struct {
@@ -105,7 +100,7 @@ func TestDecoyTakesTheWorkOfARealHash(t *testing.T) {
 }
 
 func TestCreateUserNamesWhatIsWrong(t *testing.T) {
-	s := openAt(t, t.TempDir())
+	s := openAt(t, dbtest.New(t))
 	must(s.CreateUser(t.Context(), User{Email: "ada@example.com", Authority: SysAdmin}, ""))
 	for want, user := range map[string]User{
 		"already present": {Email: "ada@example.com", Authority: TenantAdmin, TenantID: uuid.New()},

@@ -104,6 +104,7 @@ func (s *Service) storePassword(ctx context.Context, caller Caller, user User, p
 		if err := tx.Raw(update, hash, user.ID).Scan(&generation).Error; err != nil {
 			return fmt.Errorf("store password of %s: %w", user.Email, err)
 		}
+		s.recent.forgetAfter(tx, user.ID)
 		return audit.Record(tx, caller.Did(audit.CredentialsUpdated, user.subject(), nil))
 	})
 	return generation, err

@@ -111,5 +111,6 @@ func (s *Service) tokenHolder(ctx context.Context, token string, refresh bool) (
 		return account{}, "", unauthenticated("Invalid token: token and refreshToken cannot stand in for each other")
 	}
 	holder, err = take[account](s.accounts(ctx).Where("id = ? AND generation = ?", c.UserID, c.Generation), errExpired)
+	holder.expires = c.ExpiresAt.Time
 	return holder, c.SessionID, err
 }

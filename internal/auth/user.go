@@ -73,6 +73,8 @@ type account struct {
 	User
 	PasswordHash string
 	Generation   int64
+	// expires is the end of the key or token that was shown; zero for never.
+	expires time.Time
 }
 
 func (s *Service) accounts(ctx context.Context) *gorm.DB {
@@ -149,6 +151,7 @@ func (s *Service) SetOperator(ctx context.Context, caller Caller, id uuid.UUID, 
 			return model.Invalidf("A system administrator is always an operator")
 		}
 		user.Operator = operator
+		s.recent.forgetAfter(tx, id)
 		if err := tx.Model(&user).Update("operator", operator).Error; err != nil {
 			return fmt.Errorf("set operator of user %s: %w", id, err)
 		}
