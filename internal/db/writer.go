@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"runtime/debug"
 	"slices"
 	"sync"
@@ -63,16 +64,17 @@ type doubt struct {
 type request struct {
 	change Change
 	result chan error
-	// leave holds a pass while the caller may go without the result. Whoever takes it has the change to itself.
-	leave   chan error
+	// leave holds a pass while the caller may go without the result: nil before
+	// the change has run, later its doubt. The writer takes it to run the change.
+	leave   chan *DoubtError
 	claimed bool
 }
 
 // claim tells whether the caller is still there, and keeps it there.
 func (r *request) claim() bool {
 	select {
-	case <-r.leave:
-		r.claimed = true
+	case lost := <-r.leave:
+		r.claimed = lost == nil
 	default:
 	}
 	return r.claimed
@@ -109,7 +111,7 @@ func (w *Writer) Close() error {
 }
 
 func (w *Writer) submit(ctx context.Context, queue chan<- *request, change Change) error {
-	req := &request{change: change, result: make(chan error, 1), leave: make(chan error, 1)}
+	req := &request{change: change, result: make(chan error, 1), leave: make(chan *DoubtError, 1)}
 	req.leave <- nil
 	select {
 	case queue <- req:
@@ -126,8 +128,11 @@ func (w *Writer) submit(ctx context.Context, queue chan<- *request, change Chang
 	select {
 	case err := <-req.result:
 		return err
-	case inDoubt := <-req.leave:
-		return errors.Join(inDoubt, ctx.Err())
+	case lost := <-req.leave:
+		if lost != nil {
+			return lost
+		}
+		return ctx.Err()
 	}
 }
 
@@ -157,9 +162,9 @@ func (w *Writer) serveNext() (open bool) {
 	case req := <-w.people:
 		w.answer([]*request{req})
 	case req := <-w.pipeline:
-		w.answer(gather([]*request{req}, w.pipeline))
+		w.answer(gather([]*request{req}, w.pipeline, maxGroup))
 	case <-askAgain:
-		w.refuseWaitingIfDown(w.settle())
+		w.conclude(nil, w.settle())
 	case <-w.quit:
 		return false
 	}
@@ -167,8 +172,8 @@ func (w *Writer) serveNext() (open bool) {
 }
 
 // gather adds the requests that are waiting.
-func gather(group []*request, queue <-chan *request) []*request {
-	for len(group) < maxGroup {
+func gather(group []*request, queue <-chan *request, limit int) []*request {
+	for len(group) < limit {
 		select {
 		case req := <-queue:
 			group = append(group, req)
@@ -199,23 +204,22 @@ func (w *Writer) answer(group []*request) {
 		return
 	}
 	if err != nil && len(group) > 1 && !errors.Is(err, ErrUnavailable) {
-		for i := range group {
-			w.answer(group[i : i+1])
+		for _, req := range group {
+			w.answer([]*request{req})
 		}
 		return
 	}
-	reply(group, err)
-	w.refuseWaitingIfDown(err)
+	w.conclude(group, err)
 }
 
-// refuseWaitingIfDown keeps the timeouts of a server that hangs from adding up along the queues.
-func (w *Writer) refuseWaitingIfDown(err error) {
-	for errors.Is(err, ErrUnavailable) {
-		waiting := gather(gather(nil, w.people), w.pipeline)
-		if reply(waiting, err); len(waiting) < maxGroup {
-			return
-		}
+// conclude answers a group. In an outage those who wait get the same answer, or
+// the timeouts of a server that hangs would add up along the queues. They are
+// gathered first, so that a caller's next try is not among them.
+func (w *Writer) conclude(group []*request, err error) {
+	if errors.Is(err, ErrUnavailable) {
+		group = gather(gather(group, w.people, math.MaxInt), w.pipeline, math.MaxInt)
 	}
+	reply(group, err)
 }
 
 func (w *Writer) begin() (*Tx, error) {

@@ -60,9 +60,9 @@ func (f *fixture) expect(what string, got, want any) {
 	}
 }
 
-func (f *fixture) column(handle *gorm.DB, query string, args ...any) (values []string) {
+func (f *fixture) column(handle *gorm.DB, query string) (values []string) {
 	f.Helper()
-	if err := handle.Raw(query, args...).Scan(&values).Error; err != nil {
+	if err := handle.Raw(query).Scan(&values).Error; err != nil {
 		f.Error(err)
 	}
 	return values
