@@ -5,11 +5,13 @@ linters:
   default: standard
   enable: [bodyclose, copyloopvar, depguard, errorlint, gocritic, misspell, nilerr, revive, unconvert, unparam, usetesting]
   settings:
+    misspell:
+      ignore-rules: [mosquitto]
     # The layers of docs/architecture.md: each imports only from those below it.
     depguard:
       rules:
         listeners:
-          files: ["${base-path}/api/**"]
+          files: ["${base-path}/api/**", "${base-path}/internal/source/**"]
           deny:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
@@ -19,12 +21,14 @@ linters:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
             - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/internal/source
         stages:
           files: ["${base-path}/stages/**", "${base-path}/internal/device/**"]
           deny:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
             - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/internal/source
             - pkg: github.com/millrace/millrace/orchestrator
         rules:
           files: ["${base-path}/rules/**"]
@@ -32,6 +36,7 @@ linters:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
             - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/internal/source
             - pkg: github.com/millrace/millrace/orchestrator
             - pkg: github.com/millrace/millrace/stages
             - pkg: github.com/millrace/millrace/internal/device
@@ -41,6 +46,7 @@ linters:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
             - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/internal/source
             - pkg: github.com/millrace/millrace/orchestrator
             - pkg: github.com/millrace/millrace/stages
             - pkg: github.com/millrace/millrace/internal/device
@@ -51,6 +57,7 @@ linters:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
             - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/internal/source
             - pkg: github.com/millrace/millrace/orchestrator
             - pkg: github.com/millrace/millrace/stages
             - pkg: github.com/millrace/millrace/internal/device
@@ -58,11 +65,12 @@ linters:
             - pkg: github.com/millrace/millrace/runtime
             - pkg: github.com/millrace/millrace/tracelog
         mechanisms:
-          files: ["${base-path}/internal/outbox/**", "${base-path}/internal/payload/**", "${base-path}/internal/fieldbus/**"]
+          files: ["${base-path}/internal/outbox/**", "${base-path}/internal/payload/**", "${base-path}/internal/fieldbus/**", "${base-path}/internal/topic/**", "${base-path}/internal/mqttwire/**", "${base-path}/internal/health/**"]
           deny:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
             - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/internal/source
             - pkg: github.com/millrace/millrace/orchestrator
             - pkg: github.com/millrace/millrace/stages
             - pkg: github.com/millrace/millrace/internal/device
@@ -83,6 +91,7 @@ linters:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
             - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/internal/source
             - pkg: github.com/millrace/millrace/orchestrator
             - pkg: github.com/millrace/millrace/stages
             - pkg: github.com/millrace/millrace/internal/device
@@ -100,12 +109,16 @@ linters:
             - pkg: github.com/millrace/millrace/internal/outbox
             - pkg: github.com/millrace/millrace/internal/payload
             - pkg: github.com/millrace/millrace/internal/fieldbus
+            - pkg: github.com/millrace/millrace/internal/topic
+            - pkg: github.com/millrace/millrace/internal/mqttwire
+            - pkg: github.com/millrace/millrace/internal/health
         types:
           files: ["${base-path}/internal/report/**", "${base-path}/internal/model/**", "${base-path}/sql/**"]
           deny:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
             - pkg: github.com/millrace/millrace/api
+            - pkg: github.com/millrace/millrace/internal/source
             - pkg: github.com/millrace/millrace/orchestrator
             - pkg: github.com/millrace/millrace/stages
             - pkg: github.com/millrace/millrace/internal/device
@@ -123,6 +136,9 @@ linters:
             - pkg: github.com/millrace/millrace/internal/outbox
             - pkg: github.com/millrace/millrace/internal/payload
             - pkg: github.com/millrace/millrace/internal/fieldbus
+            - pkg: github.com/millrace/millrace/internal/topic
+            - pkg: github.com/millrace/millrace/internal/mqttwire
+            - pkg: github.com/millrace/millrace/internal/health
             - pkg: github.com/millrace/millrace/internal/journal
             - pkg: github.com/millrace/millrace/internal/series
             - pkg: github.com/millrace/millrace/internal/latest
@@ -134,6 +150,10 @@ linters:
           files: ["$all", "!${base-path}/cmd/**", "!**/dbtest/**"]
           deny:
             - pkg: github.com/millrace/millrace/internal/db/sqlite
+            - pkg: github.com/millrace/millrace/internal/db/postgres
+            - pkg: github.com/millrace/millrace/internal/series/influxseries
+            - pkg: github.com/millrace/millrace/internal/latest/redislatest
+            - pkg: github.com/millrace/millrace/internal/archive/mongoarchive
             - pkg: github.com/millrace/millrace/internal/journal/pebblejournal
             - pkg: github.com/millrace/millrace/internal/series/pebbleseries
             - pkg: github.com/millrace/millrace/internal/latest/pebblelatest

@@ -1,6 +1,7 @@
 package cmd
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -71,7 +72,7 @@ func printTrace(out io.Writer, trace *traceAnswer) error {
 	row("Device", trace.DeviceCode)
 	row("Topic", trace.Topic)
 	row("Arrived", time.UnixMilli(trace.StartedMs).Format("2006-01-02 15:04:05.000 MST"))
-	row("Payload", shownPayload(trace.Text))
+	row("Payload", cmp.Or(trace.PayloadError, shownPayload(trace.Text)))
 	for _, alarm := range trace.Alarms {
 		row("Alarm", fmt.Sprintf("%s, %s, now %s", alarm.Type, alarm.Severity, alarm.Status))
 	}

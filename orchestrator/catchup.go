@@ -110,6 +110,11 @@ func (l *lane) runCatchUp(ctx context.Context, task *catchUp, w *workspace, raws
 		}
 	}
 	p := task.newPass(w, raws[:wanted], gates, suspicion)
+	for i := range p.reports {
+		if parsed(priors[i]) {
+			p.reports[i].Edition, p.reports[i].Accepted = priors[i].Edition, true
+		}
+	}
 	if err := p.run(ctx); err != nil {
 		return err
 	}
@@ -135,8 +140,10 @@ func (l *lane) runCatchUp(ctx context.Context, task *catchUp, w *workspace, raws
 	return l.commit(ctx, p, moves(task.stores, task.to))
 }
 
+func parsed(prior *tracelog.Prior) bool { return prior.Status(runtime.ParsePayload) == report.Success }
+
 // gatesOf gives the switches under which the first reports were prepared, and how
-// many share them. A report is stored as its first run made it, whatever has been switched since.
+// many share them. A report is stored as its first run made it, whatever has been switched or edited since.
 func (c *catchUp) gatesOf(steps []Step, priors []*tracelog.Prior) (gates map[string]bool, alike int) {
 	var last *tracelog.Prior
 	for i, prior := range priors {
@@ -145,7 +152,7 @@ func (c *catchUp) gatesOf(steps []Step, priors []*tracelog.Prior) (gates map[str
 		}
 		own := map[string]bool{}
 		for _, step := range steps {
-			if step.Role == Gate && prior.Status(runtime.ParsePayload) == report.Success {
+			if step.Role == Gate && parsed(prior) {
 				own[step.Node] = prior.Status(step.Node) == report.Success
 			}
 		}

@@ -51,13 +51,9 @@ func loadCursor(ctx context.Context, database db.DB, lane int, node string, star
 // save gives the change that moves the cursor in SQL, by compare-and-set.
 func (c *cursor) save(position int64) db.Change {
 	return func(tx *db.Tx) error {
-		moved, err := tx.Run("UPDATE wf_cursor SET position = ? WHERE lane = ? AND node_code = ? AND position = ?",
-			position, c.lane, c.node, c.saved.Load())
-		if err == nil && moved != 1 {
-			err = errFenced
-		}
 		tx.AfterCommit(func() { c.saved.Store(position) })
-		return err
+		return tx.RunOnOne(errFenced, "UPDATE wf_cursor SET position = ? WHERE lane = ? AND node_code = ? AND position = ?",
+			position, c.lane, c.node, c.saved.Load())
 	}
 }
 

@@ -18,7 +18,9 @@ var errShuttingDown = errors.New("the server is shutting down")
 // Settings are what an Orchestrator is made of.
 type Settings struct {
 	Workflow Workflow
-	Archive  stages.Archive
+	// Edition gives that of the profiles' present settings.
+	Edition func() int64
+	Archive stages.Archive
 	// ArchiveEvery is the time between two archive runs.
 	ArchiveEvery time.Duration
 

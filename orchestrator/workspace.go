@@ -16,6 +16,7 @@ import (
 // workspace is the stages and buffers on which one goroutine makes pass after pass.
 type workspace struct {
 	steps    []Step
+	edition  func() int64
 	recorder *tracelog.Recorder
 	raws     []report.Raw
 	reports  []report.Report
@@ -23,16 +24,16 @@ type workspace struct {
 }
 
 func (o *Orchestrator) newWorkspace(lane int) *workspace {
-	return &workspace{steps: o.Workflow(lane), recorder: o.Traces.NewRecorder()}
+	return &workspace{steps: o.Workflow(lane), edition: o.Edition, recorder: o.Traces.NewRecorder()}
 }
 
 // newPass ends the workspace's previous one. A store that takes longer than storeTimeout has failed.
 func (w *workspace) newPass(switches *runtime.Switches, raws []report.Raw, storeTimeout time.Duration) *pass {
 	clear(w.reports)
 	w.reports, w.live = slices.Grow(w.reports[:0], len(raws)), slices.Grow(w.live[:0], len(raws))
-	start := &report.Trail{}
+	start, edition := &report.Trail{}, w.edition()
 	for i := range raws {
-		w.reports = append(w.reports, report.Report{Raw: raws[i], Trail: start})
+		w.reports = append(w.reports, report.Report{Raw: raws[i], Edition: edition, Trail: start})
 	}
 	w.recorder.Reset(len(raws))
 	return &pass{

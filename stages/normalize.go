@@ -1,6 +1,7 @@
 package stages
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math"
@@ -143,9 +144,7 @@ func (s Identify) find(r *report.Report) {
 		r.Fail("device_deleted")
 	case device != nil:
 		if r.Device = device; device.ProfileID != r.Profile.ID {
-			if r.Profile = s.Directory.Profile(device.ProfileID); r.Profile == nil {
-				r.Profile = noProfile
-			}
+			r.Profile = cmp.Or(s.Directory.Profile(device.ProfileID).At(r.Edition), noProfile)
 		}
 	}
 }

@@ -1,6 +1,7 @@
 package stages
 
 import (
+	"cmp"
 	"context"
 	"strings"
 
@@ -71,7 +72,7 @@ func (s *Parse) bind(r *report.Report) payload.Form {
 	raw := &r.Raw
 	form := ingress.FormOf(raw)
 	if builtIn, _ := payload.FormOfTopic(raw.Topic); builtIn == payload.FormUnknown && raw.Profile == "" {
-		if s.Directory.ProfileByTopic(raw.Tenant, raw.Topic) == nil {
+		if !r.Accepted && s.Directory.ProfileByTopic(raw.Tenant, raw.Topic) == nil {
 			return payload.FormUnknown
 		}
 		// Ingress did not look for a device code if the topic was added to its profile later.
@@ -84,9 +85,7 @@ func (s *Parse) bind(r *report.Report) payload.Form {
 	} else {
 		r.Profile, _ = topicProfile(s.Directory, raw)
 	}
-	if r.Profile == nil {
-		r.Profile = noProfile
-	}
+	r.Profile = cmp.Or(r.Profile.At(r.Edition), noProfile)
 	return form
 }
 

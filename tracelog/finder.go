@@ -5,6 +5,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
+	"time"
 	"unicode/utf8"
 
 	"github.com/google/uuid"
@@ -17,6 +18,9 @@ import (
 
 // statusArchived is shown for a report whose trace has expired.
 const statusArchived = "ARCHIVED"
+
+// rawTimeout is how long a trace waits for its payload.
+const rawTimeout = 5 * time.Second
 
 // Finder accounts for reports wherever they are: in the backlog, the traces or the archive.
 type Finder struct {
@@ -47,7 +51,8 @@ type Summary struct {
 type Trace struct {
 	Summary
 	Payload
-	Nodes []Node `json:"nodes"`
+	PayloadError string `json:"payloadError,omitempty" doc:"Why the payload cannot be read now."`
+	Nodes        []Node `json:"nodes"`
 }
 
 // Payload is a report's bytes in a form that JSON can carry.
@@ -84,9 +89,9 @@ func (f *Finder) Get(ctx context.Context, id report.TraceID, tenant uuid.UUID) (
 	if err != nil {
 		return trace, err
 	}
-	raw, found, err := f.raw(ctx, id)
-	if err != nil {
-		return trace, err
+	raw, found, rawErr := f.raw(ctx, id)
+	if rawErr != nil {
+		trace.PayloadError = rawErr.Error()
 	}
 	if found {
 		trace.Payload, trace.Summary = PayloadOf(&raw), summaryOf(&raw, statusArchived, "trace_expired")
@@ -102,6 +107,9 @@ func (f *Finder) Get(ctx context.Context, id report.TraceID, tenant uuid.UUID) (
 	}
 	if err != nil {
 		return trace, fmt.Errorf("read trace %s: %w", id, err)
+	}
+	if !found && rawErr != nil {
+		return trace, rawErr
 	}
 	if !found || tenant != uuid.Nil && trace.TenantID != tenant {
 		return Trace{}, model.NotFoundf("no report has the trace id %s", id)
@@ -138,6 +146,8 @@ func (f *Finder) isPending(id report.TraceID) (bool, error) {
 }
 
 func (f *Finder) raw(ctx context.Context, id report.TraceID) (raw report.Raw, found bool, err error) {
+	ctx, cancel := context.WithTimeout(ctx, rawTimeout)
+	defer cancel()
 	for raw, err := range f.Reports(ctx, []report.TraceID{id}) {
 		return raw, err == nil, err
 	}

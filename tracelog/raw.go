@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"iter"
+	"slices"
 
 	"github.com/millrace/millrace/internal/archive"
 	"github.com/millrace/millrace/internal/journal"
@@ -17,10 +18,13 @@ func (f *Finder) Reports(ctx context.Context, ids []report.TraceID) iter.Seq2[re
 		for rest := ids; len(rest) > 0; {
 			near := rest[:stretch(len(rest), func(i int) int64 { return rest[i].Arrived })]
 			wanted := make(map[report.TraceID]bool, len(near))
+			filter := archive.Filter{From: near[0].Arrived, To: near[len(near)-1].Arrived + 1}
 			for _, id := range near {
-				wanted[id] = true
+				if wanted[id] = true; !slices.Contains(filter.Lanes, id.Lane) {
+					filter.Lanes = append(filter.Lanes, id.Lane)
+				}
 			}
-			for raw, err := range f.scan(ctx, archive.Filter{From: near[0].Arrived, To: near[len(near)-1].Arrived + 1}, true) {
+			for raw, err := range f.scan(ctx, filter, true) {
 				if (err != nil || wanted[raw.Trace]) && (!yield(raw, err) || err != nil) {
 					return
 				}
@@ -54,15 +58,17 @@ func (f *Finder) scan(ctx context.Context, filter archive.Filter, withBacklog bo
 		for again := true; again; {
 			again = false
 			firsts := f.journalFirsts()
-			if more, _ := emit(f.Archive.Scan(ctx, filter)); !more {
-				return
+			if !f.journalCovers(&filter, firsts) {
+				if more, _ := emit(f.Archive.Scan(ctx, filter)); !more {
+					return
+				}
 			}
 			for lane := 0; lane < len(next) && !again; lane++ {
 				first, end := f.Journal.Bounds(lane)
 				if !withBacklog {
 					end = f.Progress.Traced(lane)
 				}
-				if again = first != firsts[lane]; !again {
+				if again = first != firsts[lane]; !again && filter.HasLane(uint16(lane)) {
 					var more bool
 					if more, again = emit(f.inJournal(lane, max(filter.From, next[lane]), filter.To, end)); !more {
 						return
@@ -71,6 +77,18 @@ func (f *Finder) scan(ctx context.Context, filter archive.Filter, withBacklog bo
 			}
 		}
 	}
+}
+
+// journalCovers tells whether the journal reaches back far enough, so that the archive, which may be down, is not needed.
+func (f *Finder) journalCovers(filter *archive.Filter, firsts []int64) bool {
+	for lane, first := range firsts {
+		if filter.HasLane(uint16(lane)) {
+			if oldest, _ := f.Journal.Read(nil, lane, first, first+1, 1); len(oldest) == 0 || oldest[0].Trace.Arrived > filter.From {
+				return false
+			}
+		}
+	}
+	return true
 }
 
 func (f *Finder) journalFirsts() []int64 {

@@ -20,7 +20,7 @@ const UnknownCost time.Duration = -1
 var (
 	runColumns = []string{
 		"id", "workflow_code", "version_no", "attempt", "tenant_id", "topic", "status", "message", "cost_us",
-		"outcomes", "standing", "costs_us", "messages", "kept_longer", "first_ms", "last_ms", "bytes",
+		"outcomes", "standing", "edition", "costs_us", "messages", "kept_longer", "first_ms", "last_ms", "bytes",
 	}
 	traceColumns = []string{"trace_id", "run_id", "started_ms", "device_code", "first_ts", "last_ts", "topic", "failed", "kept_longer"}
 	// Most rows leave the last four NULL, and each column costs time.
@@ -37,6 +37,7 @@ type Run struct {
 	boxedID         any
 	tenant          uuid.UUID
 	topic           string
+	edition         int64
 	prior           Prior
 	standing        []report.Status
 	verdict         report.Outcome
@@ -135,7 +136,7 @@ func (rec *Recorder) runOf(key runKey, first *report.Report) *Run {
 	if run == nil {
 		started := toMillis(first.Raw.Trace.Arrived)
 		run = &Run{
-			Outcomes: key.trail.Outcomes(), id: rec.log.lastRun.Add(1), tenant: key.tenant, topic: first.Raw.Topic,
+			Outcomes: key.trail.Outcomes(), id: rec.log.lastRun.Add(1), tenant: key.tenant, topic: first.Raw.Topic, edition: first.Edition,
 			firstMs: started, lastMs: started, bytes: rec.log.weights.run,
 		}
 		if key.prior != nil {
@@ -201,7 +202,7 @@ func (run *Run) appendRow(values []any, version runtime.Version, costs []time.Du
 	return append(values,
 		run.id, runtime.WorkflowCode, int64(version.Number), int64(run.prior.attempt+1), run.tenant.String(), topic,
 		run.verdict.Status.String(), run.verdict.Message, total.Microseconds(),
-		string(letters), string(run.standing), string(costsJSON)+"]", messages, run.keptLonger(), run.firstMs, run.lastMs, run.bytes)
+		string(letters), string(run.standing), run.edition, string(costsJSON)+"]", messages, run.keptLonger(), run.firstMs, run.lastMs, run.bytes)
 }
 
 // ArchiveRun is a stretch of one lane that has been archived.

@@ -14,6 +14,7 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/millrace/millrace/internal/archive"
+	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/journal"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/payload"
@@ -142,8 +143,7 @@ func (f *Finder) hasReadingAt(ctx context.Context, traceID string, ts int64) (bo
 	if !found {
 		return true, err
 	}
-	form, _ := payload.FormOfTopic(raw.Topic)
-	parsed, _ := new(payload.Parser).Parse(nil, cmp.Or(form, payload.FormPlant), raw.Payload, &payload.Options{Limits: model.DefaultLimits, Arrived: id.Arrived})
+	parsed, _ := new(payload.Parser).Parse(nil, ingress.FormOf(&raw), raw.Payload, &payload.Options{Limits: model.DefaultLimits, Arrived: id.Arrived})
 	return len(parsed.Readings) == 0 || slices.ContainsFunc(parsed.Readings, func(r model.Reading) bool { return toMillis(r.Time) == ts }), nil
 }
 

@@ -20,6 +20,8 @@ type Prior struct {
 	keptLonger bool
 	version    runtime.Version
 	standing   string
+	// Edition is that of the profile settings under which the last attempt ran.
+	Edition int64
 }
 
 // Expired stands for the attempts of a report whose trace is gone.
@@ -105,7 +107,7 @@ func stretch(length int, arrived func(int) int64) int {
 
 // One row for each run spares the driver a row for each report.
 const priorsQuery = `
-	SELECT t.arrivals, r.standing, r.attempt, r.version_no, r.kept_longer
+	SELECT t.arrivals, r.standing, r.attempt, r.version_no, r.kept_longer, r.edition
 	FROM (SELECT run_id, string_agg(substr(trace_id, 1, 16), ' ') AS arrivals FROM wf_trace
 	      WHERE trace_id BETWEEN ? AND ? AND substr(trace_id, 17, 4) = ? GROUP BY run_id) t
 	JOIN wf_run r ON r.id = t.run_id ORDER BY r.id`
@@ -115,6 +117,7 @@ func (l *Log) loadPriors(ctx context.Context, first, last report.TraceID, byArri
 		Arrivals, Standing string
 		Attempt, VersionNo int
 		KeptLonger         bool
+		Edition            int64
 	}
 	err := l.db.Read(ctx).Raw(priorsQuery, first.String(), last.String(), laneText(first.Lane)).Scan(&runs).Error
 	if err != nil {
@@ -122,9 +125,9 @@ func (l *Log) loadPriors(ctx context.Context, first, last report.TraceID, byArri
 	}
 	var prior *Prior
 	for _, run := range runs {
-		if prior == nil || prior.attempt != run.Attempt || prior.standing != run.Standing ||
+		if prior == nil || prior.attempt != run.Attempt || prior.standing != run.Standing || prior.Edition != run.Edition ||
 			prior.keptLonger != run.KeptLonger || prior.version.Number != run.VersionNo {
-			prior = &Prior{attempt: run.Attempt, keptLonger: run.KeptLonger, version: l.versions[run.VersionNo-1], standing: run.Standing}
+			prior = &Prior{attempt: run.Attempt, keptLonger: run.KeptLonger, version: l.versions[run.VersionNo-1], standing: run.Standing, Edition: run.Edition}
 		}
 		for text := range strings.FieldsSeq(run.Arrivals) {
 			arrived, err := strconv.ParseInt(text, 16, 64)

@@ -115,6 +115,14 @@ func respondTo(c *gin.Context, err error) errorResponse {
 	return errorResponse{described, c.GetBool(bareErrorsKey{})}
 }
 
+// storeError shows a store's failure as traces do, in place of an internal error.
+func storeError(err error) error {
+	if err == nil || describe(err) != nil {
+		return err
+	}
+	return newError(http.StatusServiceUnavailable, codeGeneral, err.Error())
+}
+
 // describe gives what the caller may know of err, or nil if that is nothing.
 func describe(err error) *apiError {
 	if described, ok := errors.AsType[*apiError](err); ok {

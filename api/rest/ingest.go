@@ -62,15 +62,23 @@ func (s *server) ingest(c *gin.Context) error {
 
 // readReport gives the size of a body, and the body if that is within the limit.
 func readReport(request *http.Request, limit int) (body string, size int, err error) {
-	if request.ContentLength > int64(limit) {
+	if request.ContentLength > maxBodyBytes {
 		return "", int(request.ContentLength), nil
 	}
 	var text strings.Builder
-	text.Grow(int(max(request.ContentLength, 0)))
+	text.Grow(int(max(min(request.ContentLength, int64(limit)), 0)))
 	scratch := readers.Get().(*reportReader)
 	defer readers.Put(scratch)
-	read, err := io.CopyBuffer(&text, io.LimitReader(request.Body, int64(limit)+1), scratch.buffer[:])
-	return text.String(), int(read), err
+	read, err := io.CopyBuffer(&text, io.LimitReader(request.Body, int64(limit)), scratch.buffer[:])
+	if err != nil {
+		return "", 0, err
+	}
+	// A sender that is cut off in the middle of its body would not see the refusal.
+	excess, err := io.Copy(io.Discard, request.Body)
+	if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
+		excess, err = excess+1, nil
+	}
+	return text.String(), int(read + excess), err
 }
 
 // reportReader is the scratch space of one request.

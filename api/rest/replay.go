@@ -3,6 +3,7 @@ package rest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 
@@ -43,11 +44,14 @@ func (s *server) replayTrace(ctx context.Context, in *replayTraceInput) (result 
 		return result, err
 	case trace.Status == report.Pending.String():
 		return result, model.Conflictf("report %s is still waiting for its first run", id)
+	case trace.PayloadError != "":
+		return result, storeError(errors.New(trace.PayloadError))
 	case trace.Text == nil:
 		return result, model.Conflictf("the bytes of report %s were not kept", id)
 	}
 	options := in.with(*cmp.Or(in.Body, &orchestrator.ReplayOptions{}))
-	return s.Orchestrator.Replay(ctx, s.Traces.Reports(ctx, []report.TraceID{id}), options)
+	result, err = s.Orchestrator.Replay(ctx, s.Traces.Reports(ctx, []report.TraceID{id}), options)
+	return result, storeError(err)
 }
 
 // replayBody may hold the filters too.
@@ -86,7 +90,8 @@ func (s *server) replayMatching(ctx context.Context, in *replayMatchingInput) (r
 	if err != nil {
 		return result, err
 	}
-	return s.Orchestrator.Replay(ctx, raws, in.with(body.ReplayOptions))
+	result, err = s.Orchestrator.Replay(ctx, raws, in.with(body.ReplayOptions))
+	return result, storeError(err)
 }
 
 func instantText(decoded any) string {

@@ -184,7 +184,7 @@ func (s *server) readArchive(c *gin.Context) {
 		}
 		if err != nil {
 			cutShort := c.Writer.Written()
-			if fail(c, err); cutShort {
+			if fail(c, storeError(err)); cutShort {
 				panic(http.ErrAbortHandler) // so that the reader cannot take a part for the whole
 			}
 			return

@@ -3,7 +3,6 @@ package rest
 import (
 	"cmp"
 	"context"
-	"net/http"
 	"strings"
 	"time"
 
@@ -126,8 +125,5 @@ func (s *server) enableNode(ctx context.Context, in *switchInput) (runtimeStateJ
 
 func (s *server) archiveNow(ctx context.Context, _ *none) (orchestrator.ArchiveResult, error) {
 	result, err := s.Orchestrator.ArchiveNow(ctx)
-	if err != nil && describe(err) == nil {
-		err = newError(http.StatusServiceUnavailable, codeGeneral, err.Error()) // an operator may know the cause
-	}
-	return result, err
+	return result, storeError(err)
 }

@@ -2,7 +2,6 @@
 package app
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -158,7 +157,7 @@ func (a *App) openPipeline(ctx context.Context, stores Stores) (err error) {
 	pacer := ingress.NewPacer()
 	a.Ingress = ingress.New(stores.Journal, a.Entities.Directory, pacer, a.Limits)
 	a.Orchestrator, err = orchestrator.Open(ctx, orchestrator.Settings{
-		Workflow: workflow, Archive: stages.Archive{Store: stores.Archive}, ArchiveEvery: a.settings.ArchiveEvery,
+		Workflow: workflow, Edition: a.Entities.Directory.Edition, Archive: stages.Archive{Store: stores.Archive}, ArchiveEvery: a.settings.ArchiveEvery,
 		DB: stores.DB, Journal: stores.Journal, Control: a.Control, Traces: traces, Pacer: pacer,
 	})
 	if err != nil {
@@ -182,11 +181,16 @@ func (a *App) workflow(database db.DB) orchestrator.Workflow {
 func (a *App) brokerChecks() (checks []health.Server) {
 	for index, broker := range a.settings.Brokers {
 		checks = append(checks, health.Server{Name: "broker " + broker.Name, Check: func(context.Context) (string, error) {
-			status := a.brokers.Status()[index]
-			if !status.Connected || status.Error != "" {
-				return "", errors.New(cmp.Or(status.Error, "not connected yet"))
+			switch status := a.brokers.Status()[index]; {
+			case status.Connected && status.Error != "":
+				return "connected, but " + status.Error, nil
+			case status.Connected:
+				return "connected", nil
+			case status.Error == "":
+				return "", health.ErrStarting
+			default:
+				return "", errors.New(status.Error)
 			}
-			return "connected", nil
 		}})
 	}
 	return checks

@@ -233,20 +233,25 @@ func TestLanesWaitForTheDatabase(t *testing.T) {
 
 func TestOwedReportIsStoredAsItsFirstRunMadeIt(t *testing.T) {
 	p := newPlant(t)
-	p.AddProfile("belts", `{"limitMs":0,"keys":{"v":{"max":10,"rename":"speed"}}}`)
+	profile := p.AddProfile("belts", `{"topics":["site/belts"],"keys":{"v":{"max":10,"rename":"speed"}}}`)
 	belt := p.AddDevice("belt", "belts")
 	p.Switch(runtime.WriteSeries, "disable")
-	belt.Report(`{"v":1}`)
+	belt.Publish("site/belts", `{"deviceCode":"belt","data":{"v":1}}`)
+	p.AwaitTraced()
 	p.Switch(runtime.ValidateReport, "disable")
 	unchecked := belt.Report(`{"v":50}`)
 	p.Switch(runtime.ValidateReport, "enable")
 	p.Switch(runtime.NormalizeIdentity, "disable")
 	belt.Report(`{"v":2}`)
+	p.SetPipeline(profile, `{"keys":{"v":{"min":3}}}`)
+	p.Expect("POST /api/deviceProfile", `{"id":{"id":"`+profile+`"},"name":"conveyors"}`, 200)
+	belt.Report(`{"v":60}`)
+	p.restart()
 
 	p.Switch(runtime.WriteSeries, "enable")
 	p.AwaitStored()
 	belt.HasHistory("speed", "1 50")
-	belt.HasHistory("v", "2")
+	belt.HasHistory("v", "2 60")
 	p.Trace(unchecked.TraceID).Is("SUCCESS", "").Has(runtime.ValidateReport, "SKIPPED")
 }
 

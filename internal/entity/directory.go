@@ -26,6 +26,7 @@ type Directory struct {
 	profiles     map[uuid.UUID]*model.Profile
 	profileNames map[tenantName]*model.Profile
 	topics       map[uuid.UUID][]topicRoute // by tenant, best first
+	edition      int64
 }
 
 type tenantName struct {
@@ -118,6 +119,13 @@ func (d *Directory) Profile(id uuid.UUID) *model.Profile {
 	return d.profiles[id]
 }
 
+// Edition is the newest of any profile's settings.
+func (d *Directory) Edition() int64 {
+	d.mu.RLock()
+	defer d.mu.RUnlock()
+	return d.edition
+}
+
 // ProfileByName finds a profile by its exact name.
 func (d *Directory) ProfileByName(tenant uuid.UUID, name string) *model.Profile {
 	d.mu.RLock()
@@ -183,7 +191,7 @@ func (d *Directory) putProfile(profile *model.Profile) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.unlistProfile(profile.ID)
-	d.profiles[profile.ID] = profile
+	d.profiles[profile.ID], d.edition = profile, max(d.edition, profile.Edition)
 	d.profileNames[tenantName{profile.TenantID, profile.Name}] = profile
 	for _, filter := range profile.Pipeline.Topics {
 		d.topics[profile.TenantID] = append(d.topics[profile.TenantID], topicRoute{filter, profile})

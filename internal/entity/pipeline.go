@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -23,6 +24,15 @@ const (
 	everyPoint = ".*"
 )
 
+// maxEarlierPipelines is how many changes a profile's settings can have while a store owes its reports.
+const maxEarlierPipelines = 20
+
+// earlierPipeline is settings that held before the edition Until.
+type earlierPipeline struct {
+	Settings model.PipelineSettings `json:"settings"`
+	Until    int64                  `json:"until"`
+}
+
 // SavePipeline replaces the pipeline settings of a profile. The profile's version stays.
 func (s *Service) SavePipeline(ctx context.Context, caller auth.Caller, id uuid.UUID, settings model.PipelineSettings) error {
 	return s.write(ctx, caller, func(c *change) error {
@@ -33,8 +43,10 @@ func (s *Service) SavePipeline(ctx context.Context, caller auth.Caller, id uuid.
 		if err := checkPipeline(settings); err != nil {
 			return err
 		}
-		profile.Pipeline = settings
-		if err := c.Model(&profile).Select("pipeline").Updates(&profile).Error; err != nil {
+		replaced := earlierPipeline{Settings: profile.Pipeline, Until: max(time.Now().UnixMilli(), s.Directory.Edition()+1)}
+		kept := profile.EarlierPipelines[max(len(profile.EarlierPipelines)+1-maxEarlierPipelines, 0):]
+		profile.Pipeline, profile.EarlierPipelines = settings, append(kept, replaced)
+		if err := c.Model(&profile).Select("pipeline", "earlier_pipelines").Updates(&profile).Error; err != nil {
 			return fmt.Errorf("save pipeline settings of profile %s: %w", id, err)
 		}
 		if err := s.relistProfile(c, id); err != nil {

@@ -35,6 +35,8 @@ type Profile struct {
 	ProfileData            json.RawMessage `json:"profileData" gorm:"serializer:json" doc:"Kept as sent. Its member alarms holds the alarm rules."`
 	// Pipeline is taken on creation; after that only SavePipeline changes it.
 	Pipeline model.PipelineSettings `json:"-" gorm:"serializer:json"`
+	// EarlierPipelines, oldest first, are for reports that a store still owes.
+	EarlierPipelines []earlierPipeline `json:"-" gorm:"serializer:json"`
 }
 
 // TableName is for GORM.
@@ -62,7 +64,15 @@ func (s *Service) profileStore() *Store[Profile] {
 }
 
 func (p *Profile) listed() *model.Profile {
-	return &model.Profile{ID: p.ID, TenantID: p.TenantID, Name: p.Name, Pipeline: p.Pipeline, Alarms: p.alarms()}
+	listed := &model.Profile{ID: p.ID, TenantID: p.TenantID, Name: p.Name, Alarms: p.alarms()}
+	for _, earlier := range p.EarlierPipelines {
+		listed.Pipeline = earlier.Settings
+		next := *listed
+		next.Edition, next.Earlier = earlier.Until, listed
+		listed = &next
+	}
+	listed.Pipeline = p.Pipeline
+	return listed
 }
 
 func (p *Profile) alarms() json.RawMessage {
@@ -115,7 +125,7 @@ func (s *Service) prepareProfile(c *change, next, old *Profile) error {
 		}
 	} else {
 		// A tenant always has a default profile: only SetDefaultProfile moves the mark.
-		next.Pipeline, next.Default = old.Pipeline, next.Default || old.Default
+		next.Pipeline, next.EarlierPipelines, next.Default = old.Pipeline, old.EarlierPipelines, next.Default || old.Default
 	}
 	return checkProfileIsUnique(c, next)
 }

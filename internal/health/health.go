@@ -3,6 +3,7 @@ package health
 
 import (
 	"context"
+	"errors"
 	"log/slog"
 	"slices"
 	"sync"
@@ -16,6 +17,9 @@ const (
 	// Timeout is how long a server has to answer.
 	Timeout = 5 * time.Second
 )
+
+// ErrStarting is the result of a check that cannot tell yet. The server shows as neither up nor failing.
+var ErrStarting = errors.New("starting")
 
 // Server is something outside Millrace that it needs.
 type Server struct {
@@ -77,7 +81,7 @@ func (m *Monitor) check(ctx context.Context, index int) {
 	patience, cancel := context.WithTimeout(ctx, Timeout)
 	defer cancel()
 	detail, err := server.Check(patience)
-	if ctx.Err() != nil {
+	if ctx.Err() != nil || errors.Is(err, ErrStarting) {
 		return
 	}
 	status := Status{Name: server.Name, Node: server.Node, Up: err == nil, Detail: detail, took: time.Since(began)}

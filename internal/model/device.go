@@ -31,6 +31,17 @@ type Profile struct {
 	Pipeline PipelineSettings
 	// Alarms is ThingsBoard's profileData.alarms, as it was saved.
 	Alarms json.RawMessage
+	// Edition is when Pipeline took the place of Earlier's. Editions rise with each change to any profile's settings.
+	Edition int64
+	Earlier *Profile
+}
+
+// At gives the profile with the pipeline settings of an edition, or the oldest that is known. A nil profile stays nil.
+func (p *Profile) At(edition int64) *Profile {
+	for p != nil && p.Edition > edition && p.Earlier != nil {
+		p = p.Earlier
+	}
+	return p
 }
 
 // FoldCode gives the form in which device codes that differ only in letter

@@ -12,6 +12,9 @@ const maxMessageBytes = 800
 // Report is a raw report on its way through the stages.
 type Report struct {
 	Raw Raw
+	// Edition says which settings of its profile hold. Accepted marks a report that has passed n1 under them before.
+	Edition  int64
+	Accepted bool
 
 	// Set by n1. Named is set for payload forms that name their device, and Code is that name as sent.
 	Named                bool

@@ -18,6 +18,7 @@ CREATE TABLE alarm (
     propagation     TEXT NOT NULL,
     trace_id        TEXT COLLATE "C" NOT NULL,
     clear_trace_id  TEXT COLLATE "C" NOT NULL,
+    sender_id       TEXT COLLATE "C" NOT NULL,
     version         BIGINT NOT NULL
 );
 CREATE UNIQUE INDEX alarm_one_active ON alarm (originator_id, type) WHERE NOT cleared;

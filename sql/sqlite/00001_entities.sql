@@ -81,6 +81,7 @@ CREATE TABLE device_profile (
     software_id                TEXT NOT NULL,
     profile_data               TEXT,
     pipeline                   TEXT NOT NULL,
+    earlier_pipelines          TEXT,
     UNIQUE (tenant_id, name)
 );
 CREATE UNIQUE INDEX device_profile_one_default ON device_profile (tenant_id) WHERE is_default;

@@ -60,6 +60,8 @@ CREATE TABLE wf_run (
     -- A letter for each node of the version: this attempt's, and the newest of all attempts.
     outcomes      TEXT NOT NULL,
     standing      TEXT NOT NULL,
+    -- The edition of the profiles' pipeline settings that the reports were prepared under.
+    edition       INTEGER NOT NULL,
     -- JSON arrays with an element for each node.
     costs_us      TEXT NOT NULL,
     messages      TEXT,
