@@ -21,9 +21,19 @@ const (
 	// fsyncs however small it is, and lanes on the same beat share them. A lone
 	// report finds its beat unused, and does not wait.
 	beat = 10 * time.Millisecond
+	// busyBatch is so many reports in a beat that the cost of passes matters more than ten milliseconds. The beat then doubles.
+	busyBatch = 100
 	// lanePatience is the longest that a store may keep alarms waiting. After that it owes the batch.
 	lanePatience = 2 * time.Second
 )
+
+func beatAfter(now time.Time, reports int) time.Time {
+	length := beat
+	if reports >= busyBatch {
+		length *= 2
+	}
+	return now.Add(length - time.Duration(now.UnixNano())%length)
+}
 
 func (l *lane) nextRun() time.Time {
 	if l.run.retryAt.After(l.nextBeat) {
@@ -48,7 +58,7 @@ func (l *lane) runNext(ctx context.Context) {
 		}
 		p := l.workspace.newPass(switches, raws, lanePatience)
 		if p.From, p.To = from, from+int64(len(raws)); p.To == to {
-			l.nextBeat = now.Add(beat - time.Duration(now.UnixNano())%beat)
+			l.nextBeat = beatAfter(now, len(raws))
 		}
 		p.admit(l.ingressCost(from), suspicion)
 		l.deferBehind(p)
