@@ -72,7 +72,12 @@ func (l *lane) beginCatchUp(ctx context.Context, first *store) {
 		if due(s) {
 			// What a holder has held back is older than what it owes, and must not be written over that.
 			s.release(ctx, now.Add(24*time.Hour))
+			// A checkpoint whose answer came late may have passed it, and the journal is trimmed by checkpoints.
+			s.taken.Store(max(s.taken.Load(), s.saved.Load()))
 		}
+	}
+	if !due(first) {
+		return
 	}
 	task := &catchUp{switches: switches, began: now, from: first.taken.Load(), to: l.run.taken.Load()}
 	for _, s := range l.stores {

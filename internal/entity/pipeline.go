@@ -44,8 +44,10 @@ func (s *Service) SavePipeline(ctx context.Context, caller auth.Caller, id uuid.
 			return err
 		}
 		replaced := earlierPipeline{Settings: profile.Pipeline, Until: max(time.Now().UnixMilli(), s.Directory.Edition()+1)}
-		kept := profile.EarlierPipelines[max(len(profile.EarlierPipelines)+1-maxEarlierPipelines, 0):]
-		profile.Pipeline, profile.EarlierPipelines = settings, append(kept, replaced)
+		profile.Pipeline, profile.EarlierPipelines = settings, append(profile.EarlierPipelines, replaced)
+		if len(profile.EarlierPipelines) > maxEarlierPipelines {
+			profile.EarlierPipelines = profile.EarlierPipelines[1:]
+		}
 		if err := c.Model(&profile).Select("pipeline", "earlier_pipelines").Updates(&profile).Error; err != nil {
 			return fmt.Errorf("save pipeline settings of profile %s: %w", id, err)
 		}

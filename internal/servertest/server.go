@@ -61,8 +61,7 @@ func prepare(t testing.TB, name string, args []string) *Server {
 	if os.Getenv("MILLRACE_TEST_SERVERS") == "" {
 		t.Skip("needs real servers: run scripts/servers.sh install, and set MILLRACE_TEST_SERVERS=1")
 	}
-	// Not below t.TempDir, which PostgreSQL's user could not enter.
-	dir, err := os.MkdirTemp("", "millrace-"+name)
+	dir, err := os.MkdirTemp("", "millrace-"+name) //nolint:usetesting // PostgreSQL's user could not enter t.TempDir
 	check(t, err)
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	check(t, err)
