@@ -153,8 +153,9 @@ func (s Identify) limitKeys(ctx context.Context, batch *Batch, r *report.Report)
 	if batch.DryRun {
 		return
 	}
+	keys := s.Keys.Of(ctx, r.Device.ID)
 	keepReadings(r, "too_many_keys", func(reading *model.Reading) bool {
-		admitted := s.Keys.Admit(ctx, r.Device.ID, reading.Key)
+		admitted := keys.Admit(reading.Key)
 		if !admitted {
 			r.Note("%q not stored: the device has reached the limit of %d keys (--max-device-keys)", reading.Key, s.Keys.Limit())
 		}
