@@ -221,3 +221,25 @@ func TestDatabaseAndDataFolderBelongTogether(t *testing.T) {
 	s.AwaitStored()
 	pump.HasHistory("rpm", "1 2")
 }
+
+func TestSecureRedisHearsOfSwitches(t *testing.T) {
+	t.Parallel()
+	server := servertest.StartSecure(t, servertest.Redis)
+	url := "rediss://millrace:" + servertest.Password + "@" + server.Address
+	doctor := millrace(t, nil, "doctor", "--data", t.TempDir(), "--http=127.0.0.1:0", "--mqtt=127.0.0.1:0", "--redis", url)
+	expectOutput(t, doctor, false, "FAIL  redis", "certificate")
+
+	p := startProcess(t, []string{"MILLRACE_REDIS=" + url}, "--tls-ca", server.CAFile, "--log-level", "debug")
+	client := redis.NewClient(&redis.Options{Addr: server.Address, Username: "millrace", Password: servertest.Password, TLSConfig: server.TLS()})
+	defer client.Close()
+	news := client.Subscribe(t.Context(), "millrace:switches")
+	for _, step := range []string{"subscribe", "switch"} {
+		if _, err := news.ReceiveTimeout(t.Context(), apptest.Patience); err != nil {
+			t.Fatalf("no news after the %s: %v", step, err)
+		}
+		p.Switch(runtime.ProcessAlarm, "disable")
+	}
+	if p.stop(); strings.Contains(p.printed(), servertest.Password) {
+		t.Error("the log has the password")
+	}
+}

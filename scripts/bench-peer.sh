@@ -4,15 +4,15 @@
 # Everything listens on loopback, and each run starts on empty data.
 #
 #   ROUNDS=3        runs of each load on each side
-#   REPORTS=2000000 reports in a run; a quarter of that with one in flight
-#   PACED=20s       length of the run at 10,000 reports a second
+#   REPORTS=1000000 reports in a run; half of that with one in flight
+#   PACED=10s       length of the run at 10,000 reports a second
 #   PORT=28080      the first of seven consecutive ports
 #   TMPDIR          holds the data, so it should be on the disk that is to be measured
 set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/lib.sh
 
-rounds=${ROUNDS:-3} reports=${REPORTS:-2000000} paced=${PACED:-20s} port=${PORT:-28080}
+rounds=${ROUNDS:-3} reports=${REPORTS:-1000000} paced=${PACED:-10s} port=${PORT:-28080}
 http=127.0.0.1:$port mqtt_port=$((port + 1)) spare=127.0.0.1:$((port + 2))
 mqtt=127.0.0.1:$mqtt_port
 configs=scripts/bench-peer
@@ -131,7 +131,7 @@ require_free "$port" $((port + 1)) $((port + 2))
 install_tools
 for ((round = 1; round <= rounds; round++)); do
 	compare "16 in flight" --reports "$reports"
-	compare "1 in flight" --reports $((reports / 4)) --in-flight 1
+	compare "1 in flight" --reports $((reports / 2)) --in-flight 1
 	compare "one gateway connection" --reports "$reports" --gateway
 	measure behind "16 in flight" --reports "$reports"
 	measure embedded paced --rate 10000 --duration "$paced"

@@ -10,7 +10,6 @@ import (
 	"io"
 	"math"
 	"net"
-	"sync"
 	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -23,7 +22,6 @@ import (
 
 const (
 	connectTimeout = 10 * time.Second
-	writeTimeout   = 10 * time.Second
 	// lingerTimeout is how long the broker has to read the last acknowledgements.
 	lingerTimeout    = time.Second
 	defaultKeepAlive = 20 * time.Second
@@ -52,8 +50,7 @@ type client struct {
 	v5     bool
 	// welcome is the broker's CONNACK.
 	welcome packets.Packet
-
-	writing sync.Mutex
+	out     outgoing
 }
 
 func dial(ctx context.Context, p *plan, kind sessionKind) (*client, error) {
@@ -72,6 +69,7 @@ func dial(ctx context.Context, p *plan, kind sessionKind) (*client, error) {
 	if c.conn = c.socket; secure != nil {
 		c.conn = tls.Client(c.socket, secure)
 	}
+	c.out = outgoing{conn: c.conn, abort: tcp.Close}
 	c.in = mqttwire.NewInput(c.conn.Read)
 	keep := context.AfterFunc(ctx, func() { _ = tcp.Close() })
 	err = c.logIn(connectPacket(p, kind, password))
@@ -184,7 +182,7 @@ var encoders = map[byte]func(*packets.Packet, *bytes.Buffer) error{
 	packets.Pingreq: (*packets.Packet).PingreqEncode, packets.Disconnect: (*packets.Packet).DisconnectEncode,
 }
 
-// send writes a packet, at QoS 1 if it has an id.
+// send queues a packet, at QoS 1 if it has an id.
 func (c *client) send(packetType byte, packet packets.Packet) error {
 	packet.FixedHeader = packets.FixedHeader{Type: packetType, Qos: byte(min(packet.PacketID, 1))}
 	packet.ProtocolVersion = c.protocolVersion()
@@ -192,18 +190,7 @@ func (c *client) send(packetType byte, packet packets.Packet) error {
 	if err := encoders[packetType](&packet, &encoded); err != nil {
 		return err
 	}
-	return c.write(encoded.Bytes())
-}
-
-func (c *client) write(data []byte) error {
-	c.writing.Lock()
-	defer c.writing.Unlock()
-	_ = c.socket.SetWriteDeadline(time.Now().Add(writeTimeout))
-	_, err := c.conn.Write(data)
-	if err != nil {
-		_ = c.socket.Close() // nothing can follow half a packet
-	}
-	return err
+	return c.out.write(encoded.Bytes())
 }
 
 func filterPacket(id uint16, filters []string) packets.Packet {

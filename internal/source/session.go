@@ -197,5 +197,5 @@ func (s *session) acknowledge() error {
 	if s.acks = acks[:0]; len(acks) == 0 {
 		return nil
 	}
-	return s.client.write(acks)
+	return s.client.out.write(acks)
 }

@@ -3,4 +3,4 @@ brokers:
   - name: bench
     url: mqtt://BENCH_MQTT
     version: "3.1.1"
-    subscriptions: [{topic: client/device/ambient}]
+    subscriptions: [{topic: "v1/devices/${deviceName}/telemetry"}, {topic: client/device/ambient}]
