@@ -2,5 +2,4 @@
 brokers:
   - name: bench
     url: mqtt://BENCH_MQTT
-    version: "3.1.1"
     subscriptions: [{topic: "v1/devices/${deviceName}/telemetry"}, {topic: client/device/ambient}]

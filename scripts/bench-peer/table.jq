@@ -12,8 +12,8 @@ def comparison($load; $side):
      (of($side; $load; .cpuMicrosPerReport) | tenths), (of($side; $load; .peakMemoryMB) | round)]
   | row;
 
-def subscriber($name; $side):
-  [$name, (of($side; "16 in flight"; .reportsPerSecond) | round), (of($side; "16 in flight"; .lastProcessMicrosPerReport) | tenths)] | row;
+def subscriber($name; $side; cpu):
+  [$name, (of($side; "16 in flight"; .reportsPerSecond) | round), (of($side; "16 in flight"; cpu) | tenths)] | row;
 
 def latency($side):
   [($side | title), (of($side; "paced"; .puback.p50Ms), of($side; "paced"; .puback.p99Ms),
@@ -27,8 +27,8 @@ comparison("16 in flight", "1 in flight", "one gateway connection"; "embedded", 
 "",
 "| Behind the same Mosquitto | Reports/s | Its own CPU, µs a report |",
 "|---|--:|--:|",
-subscriber("Millrace on four servers"; "behind"),
-subscriber("Telegraf"; "peer"),
+subscriber("Millrace on four servers"; "behind"; .cpuMicrosPerReport),
+subscriber("Telegraf"; "peer"; .lastProcessMicrosPerReport),
 "",
 "| At 10,000 reports/s | PUBACK p50, ms | p99 | Alarm's command at the device p50, ms | p99 | Commands lost |",
 "|---|--:|--:|--:|--:|--:|",
