@@ -26,6 +26,7 @@ func TestBrokerThatIsSlowToReadIsNotGivenUp(t *testing.T) {
 
 		var err error
 		for range 4 {
+			synctest.Wait()
 			err = out.write(make([]byte, maxUnsentBytes))
 		}
 		if !errors.Is(err, errNotReading) {
