@@ -52,7 +52,7 @@ linters:
             - pkg: github.com/millrace/millrace/internal/device
             - pkg: github.com/millrace/millrace/rules
         services:
-          files: ["${base-path}/internal/ingress/**", "${base-path}/internal/telemetry/**", "${base-path}/internal/entity/**", "${base-path}/internal/alarm/**", "${base-path}/internal/action/**", "${base-path}/internal/auth/**", "${base-path}/internal/audit/**", "${base-path}/internal/setup/**"]
+          files: ["${base-path}/internal/ingress/**", "${base-path}/internal/telemetry/**", "${base-path}/internal/entity/**", "${base-path}/internal/alarm/**", "${base-path}/internal/action/**", "${base-path}/internal/auth/**", "${base-path}/internal/audit/**", "${base-path}/internal/setup/**", "${base-path}/internal/attribute/**", "${base-path}/internal/relation/**", "${base-path}/internal/logbook/**", "${base-path}/internal/readings/**", "${base-path}/internal/query/**", "${base-path}/internal/bulk/**", "${base-path}/internal/platform/**"]
           deny:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
@@ -65,7 +65,7 @@ linters:
             - pkg: github.com/millrace/millrace/runtime
             - pkg: github.com/millrace/millrace/tracelog
         mechanisms:
-          files: ["${base-path}/internal/outbox/**", "${base-path}/internal/payload/**", "${base-path}/internal/fieldbus/**", "${base-path}/internal/topic/**", "${base-path}/internal/mqttwire/**", "${base-path}/internal/health/**"]
+          files: ["${base-path}/internal/outbox/**", "${base-path}/internal/payload/**", "${base-path}/internal/fieldbus/**", "${base-path}/internal/topic/**", "${base-path}/internal/mqttwire/**", "${base-path}/internal/health/**", "${base-path}/internal/live/**", "${base-path}/internal/event/**"]
           deny:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
@@ -85,6 +85,13 @@ linters:
             - pkg: github.com/millrace/millrace/internal/auth
             - pkg: github.com/millrace/millrace/internal/audit
             - pkg: github.com/millrace/millrace/internal/setup
+            - pkg: github.com/millrace/millrace/internal/attribute
+            - pkg: github.com/millrace/millrace/internal/relation
+            - pkg: github.com/millrace/millrace/internal/logbook
+            - pkg: github.com/millrace/millrace/internal/readings
+            - pkg: github.com/millrace/millrace/internal/query
+            - pkg: github.com/millrace/millrace/internal/bulk
+            - pkg: github.com/millrace/millrace/internal/platform
         stores:
           files: ["${base-path}/internal/journal/**", "${base-path}/internal/series/**", "${base-path}/internal/latest/**", "${base-path}/internal/archive/**", "${base-path}/internal/db/**", "${base-path}/internal/pebbledb/**", "${base-path}/internal/wire/**"]
           deny:
@@ -106,12 +113,21 @@ linters:
             - pkg: github.com/millrace/millrace/internal/auth
             - pkg: github.com/millrace/millrace/internal/audit
             - pkg: github.com/millrace/millrace/internal/setup
+            - pkg: github.com/millrace/millrace/internal/attribute
+            - pkg: github.com/millrace/millrace/internal/relation
+            - pkg: github.com/millrace/millrace/internal/logbook
+            - pkg: github.com/millrace/millrace/internal/readings
+            - pkg: github.com/millrace/millrace/internal/query
+            - pkg: github.com/millrace/millrace/internal/bulk
+            - pkg: github.com/millrace/millrace/internal/platform
             - pkg: github.com/millrace/millrace/internal/outbox
             - pkg: github.com/millrace/millrace/internal/payload
             - pkg: github.com/millrace/millrace/internal/fieldbus
             - pkg: github.com/millrace/millrace/internal/topic
             - pkg: github.com/millrace/millrace/internal/mqttwire
             - pkg: github.com/millrace/millrace/internal/health
+            - pkg: github.com/millrace/millrace/internal/live
+            - pkg: github.com/millrace/millrace/internal/event
         types:
           files: ["${base-path}/internal/report/**", "${base-path}/internal/model/**", "${base-path}/sql/**"]
           deny:
@@ -133,12 +149,21 @@ linters:
             - pkg: github.com/millrace/millrace/internal/auth
             - pkg: github.com/millrace/millrace/internal/audit
             - pkg: github.com/millrace/millrace/internal/setup
+            - pkg: github.com/millrace/millrace/internal/attribute
+            - pkg: github.com/millrace/millrace/internal/relation
+            - pkg: github.com/millrace/millrace/internal/logbook
+            - pkg: github.com/millrace/millrace/internal/readings
+            - pkg: github.com/millrace/millrace/internal/query
+            - pkg: github.com/millrace/millrace/internal/bulk
+            - pkg: github.com/millrace/millrace/internal/platform
             - pkg: github.com/millrace/millrace/internal/outbox
             - pkg: github.com/millrace/millrace/internal/payload
             - pkg: github.com/millrace/millrace/internal/fieldbus
             - pkg: github.com/millrace/millrace/internal/topic
             - pkg: github.com/millrace/millrace/internal/mqttwire
             - pkg: github.com/millrace/millrace/internal/health
+            - pkg: github.com/millrace/millrace/internal/live
+            - pkg: github.com/millrace/millrace/internal/event
             - pkg: github.com/millrace/millrace/internal/journal
             - pkg: github.com/millrace/millrace/internal/series
             - pkg: github.com/millrace/millrace/internal/latest
@@ -147,7 +172,7 @@ linters:
             - pkg: github.com/millrace/millrace/internal/pebbledb
             - pkg: github.com/millrace/millrace/internal/wire
         backends:
-          files: ["$all", "!${base-path}/cmd/**", "!**/dbtest/**"]
+          files: ["$all", "!${base-path}/cmd/**", "!**/dbtest/**", "!**/platformtest/**"]
           deny:
             - pkg: github.com/millrace/millrace/internal/db/sqlite
             - pkg: github.com/millrace/millrace/internal/db/postgres

@@ -26,13 +26,17 @@ func Main() {
 func rootCommand() *cli.Command {
 	root := &cli.Command{
 		Name: "millrace", Usage: "Take device reports through nine stages, and lose none", Suggest: true,
-		Commands:     []*cli.Command{serveCommand(), doctorCommand(), traceCommand(), benchCommand(), passwordCommand(), readyCommand()},
-		OnUsageError: pointToHelp,
+		Commands: append([]*cli.Command{serveCommand(), doctorCommand(), traceCommand(), benchCommand(), passwordCommand(), readyCommand()}, dataCommands()...),
 	}
-	for _, command := range root.Commands {
-		command.OnUsageError = pointToHelp
-	}
+	pointAllToHelp(root)
 	return root
+}
+
+func pointAllToHelp(command *cli.Command) {
+	command.OnUsageError = pointToHelp
+	for _, below := range command.Commands {
+		pointAllToHelp(below)
+	}
 }
 
 // pointToHelp keeps a page of help from hiding the error.

@@ -5,10 +5,8 @@ package tracelog
 import (
 	"context"
 	"fmt"
-	"strings"
 	"sync/atomic"
 	"time"
-	"unicode/utf8"
 
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/runtime"
@@ -53,9 +51,5 @@ const maxTextBytes = 1024
 
 // storable makes a device's text fit for a SQL column.
 func storable(text string) string {
-	if len(text) <= maxTextBytes && utf8.ValidString(text) && strings.IndexByte(text, 0) < 0 {
-		return text
-	}
-	const replacement = string(utf8.RuneError)
-	return strings.ReplaceAll(strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], replacement), "\x00", replacement)
+	return db.MakeStorable(text[:min(len(text), maxTextBytes)])
 }

@@ -24,18 +24,18 @@ func (s *server) alarmRoutes() {
 
 // alarmJSON is ThingsBoard's AlarmInfo, and the traces that raised and cleared it.
 type alarmJSON struct {
-	ID           *EntityID       `json:"id"`
+	ID           *model.EntityID `json:"id"`
 	CreatedTime  int64           `json:"createdTime"`
-	TenantID     *EntityID       `json:"tenantId"`
-	CustomerID   *EntityID       `json:"customerId"`
+	TenantID     *model.EntityID `json:"tenantId"`
+	CustomerID   *model.EntityID `json:"customerId"`
 	Name         string          `json:"name"`
 	Type         string          `json:"type"`
-	Originator   *EntityID       `json:"originator"`
+	Originator   *model.EntityID `json:"originator"`
 	Severity     model.Severity  `json:"severity"`
 	Status       string          `json:"status"`
 	Acknowledged bool            `json:"acknowledged"`
 	Cleared      bool            `json:"cleared"`
-	AssigneeID   *EntityID       `json:"assigneeId"`
+	AssigneeID   *model.EntityID `json:"assigneeId"`
 	StartTs      int64           `json:"startTs"`
 	EndTs        int64           `json:"endTs"`
 	AckTs        int64           `json:"ackTs"`
@@ -54,9 +54,9 @@ func (s *server) alarmToJSON(a model.Alarm) alarmJSON {
 	device := cmp.Or(s.Entities.Directory.Device(a.OriginatorID), &model.Device{})
 	a.Propagation.PropagateRelationTypes = append([]string{}, a.Propagation.PropagateRelationTypes...)
 	return alarmJSON{
-		ID: entityID(auth.TypeAlarm, a.ID), CreatedTime: a.CreatedTime,
-		TenantID: entityID(auth.TypeTenant, a.TenantID), CustomerID: entityID(auth.TypeCustomer, a.CustomerID),
-		Name: a.Type, Type: a.Type, Originator: entityID(a.OriginatorType, a.OriginatorID),
+		ID: model.IDOf(auth.TypeAlarm, a.ID), CreatedTime: a.CreatedTime,
+		TenantID: model.IDOf(auth.TypeTenant, a.TenantID), CustomerID: model.IDOf(auth.TypeCustomer, a.CustomerID),
+		Name: a.Type, Type: a.Type, Originator: model.IDOf(a.OriginatorType, a.OriginatorID),
 		Severity: a.Severity, Status: a.Status(), Acknowledged: a.Acknowledged, Cleared: a.Cleared,
 		StartTs: a.StartTs, EndTs: a.EndTs, AckTs: a.AckTs, ClearTs: a.ClearTs, Details: a.Details, Propagation: a.Propagation,
 		OriginatorName: device.Name, OriginatorLabel: device.Label, OriginatorDisplayName: cmp.Or(device.Label, device.Name),

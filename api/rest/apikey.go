@@ -17,19 +17,19 @@ func (s *server) apiKeyRoutes() {
 }
 
 type apiKeyJSON struct {
-	ID       *EntityID `json:"id"`
-	TenantID *EntityID `json:"tenantId"`
-	UserID   *EntityID `json:"userId" doc:"Default: the caller."`
-	Enabled  *bool     `json:"enabled" doc:"Default: true."`
-	Expired  bool      `json:"expired"`
-	Value    string    `json:"value,omitempty" doc:"Shown on creation only. Send as X-Authorization: ApiKey <value>."`
+	ID       *model.EntityID `json:"id"`
+	TenantID *model.EntityID `json:"tenantId"`
+	UserID   *model.EntityID `json:"userId" doc:"Default: the caller."`
+	Enabled  *bool           `json:"enabled" doc:"Default: true."`
+	Expired  bool            `json:"expired"`
+	Value    string          `json:"value,omitempty" doc:"Shown on creation only. Send as X-Authorization: ApiKey <value>."`
 	auth.APIKey
 }
 
 func apiKeyToJSON(key auth.APIKey) apiKeyJSON {
 	return apiKeyJSON{
-		APIKey: key, Enabled: &key.Enabled, Expired: key.Expired(), ID: entityID(auth.TypeAPIKey, key.ID),
-		TenantID: ownerID(auth.TypeTenant, key.TenantID), UserID: entityID(auth.TypeUser, key.UserID),
+		APIKey: key, Enabled: &key.Enabled, Expired: key.Expired(), ID: model.IDOf(auth.TypeAPIKey, key.ID),
+		TenantID: model.OwnerID(auth.TypeTenant, key.TenantID), UserID: model.IDOf(auth.TypeUser, key.UserID),
 	}
 }
 
@@ -38,7 +38,7 @@ func (s *server) createAPIKey(ctx context.Context, in *struct{ Body apiKeyJSON }
 		return apiKeyJSON{}, model.Invalidf("id must be left out: an API key cannot be replaced")
 	}
 	caller, key := callerOf(ctx), in.Body.APIKey
-	key.UserID = cmp.Or(in.Body.UserID.value(), caller.UserID)
+	key.UserID = cmp.Or(in.Body.UserID.UUID(), caller.UserID)
 	key.Enabled = in.Body.Enabled == nil || *in.Body.Enabled
 	key, value, err := s.Auth.CreateAPIKey(ctx, caller, key)
 	created := apiKeyToJSON(key)

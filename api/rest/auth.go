@@ -7,6 +7,7 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/model"
 )
 
 func (s *server) authRoutes() {
@@ -61,17 +62,17 @@ func (s *server) changePassword(ctx context.Context, in *changePasswordInput) (a
 }
 
 type userJSON struct {
-	ID         *EntityID `json:"id"`
-	TenantID   *EntityID `json:"tenantId"`
-	CustomerID *EntityID `json:"customerId"`
-	Name       string    `json:"name"`
+	ID         *model.EntityID `json:"id"`
+	TenantID   *model.EntityID `json:"tenantId"`
+	CustomerID *model.EntityID `json:"customerId"`
+	Name       string          `json:"name"`
 	auth.User
 }
 
 func userToJSON(user auth.User) userJSON {
 	return userJSON{
-		User: user, Name: user.Email, ID: entityID(auth.TypeUser, user.ID),
-		TenantID: ownerID(auth.TypeTenant, user.TenantID), CustomerID: ownerID(auth.TypeCustomer, user.CustomerID),
+		User: user, Name: user.Email, ID: model.IDOf(auth.TypeUser, user.ID),
+		TenantID: model.OwnerID(auth.TypeTenant, user.TenantID), CustomerID: model.OwnerID(auth.TypeCustomer, user.CustomerID),
 	}
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/model"
 )
 
 const login = "POST /api/auth/login"
@@ -24,7 +25,7 @@ func TestLoginRefreshAndChangePassword(t *testing.T) {
 	f.bearer(f.anonymous.send("POST /api/auth/token", refresh)).send("GET /api/auth/user", "").wantJSON(fmt.Sprintf(
 		`{"id":%s,"createdTime":%d,"tenantId":%s,"customerId":%s,"version":1,"email":"ada@example.com","name":"ada@example.com",
 		"authority":"TENANT_ADMIN","firstName":null,"lastName":null,"phone":null,"additionalInfo":null,"operator":false}`,
-		idJSON("USER", user.ID), user.CreatedTime, idJSON("TENANT", f.tenant), idJSON("CUSTOMER", auth.Nobody)))
+		idJSON("USER", user.ID), user.CreatedTime, idJSON("TENANT", f.tenant), idJSON("CUSTOMER", model.Nobody)))
 
 	claims := jwt.MapClaims{}
 	token, _, err := jwt.NewParser().ParseUnverified(tokens.at("token"), claims)

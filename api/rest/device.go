@@ -5,16 +5,15 @@ import (
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/model"
 )
 
-const typeOTAPackage = "OTA_PACKAGE"
-
 type deviceResource struct {
-	resource[entity.Device, deviceJSON]
+	resource[entity.Device, entity.DeviceJSON]
 }
 
 func (s *server) deviceRoutes() {
-	devices := deviceResource{resource[entity.Device, deviceJSON]{s.Entities.Devices, deviceToJSON, deviceFromJSON}}
+	devices := deviceResource{resource[entity.Device, entity.DeviceJSON]{s.Entities.Devices, entity.Device.JSON, entity.DeviceJSON.Entity}}
 	handle(s, post("/api/device", tenantUsers, "Create or replace a device"), devices.saveWithToken)
 	handle(s, get("/api/device/{id}", tenantUsers, "Read a device"), devices.get)
 	handle(s, del("/api/device/{id}", tenantAdmins, "Delete a device"), deleteBy(devices.store.Delete))
@@ -23,38 +22,14 @@ func (s *server) deviceRoutes() {
 	handle(s, post("/api/device/credentials", tenantAdmins, "Replace a device's credentials"), s.saveCredentials)
 }
 
-type deviceJSON struct {
-	MetaJSON
-	CustomerID *EntityID `json:"customerId"`
-	ProfileID  *EntityID `json:"deviceProfileId"`
-	FirmwareID *EntityID `json:"firmwareId"`
-	SoftwareID *EntityID `json:"softwareId"`
-	entity.Device
-}
-
-func deviceToJSON(d entity.Device) deviceJSON {
-	return deviceJSON{
-		Device: d, MetaJSON: metaToJSON(auth.TypeDevice, d.Meta),
-		CustomerID: ownerID(auth.TypeCustomer, d.CustomerID), ProfileID: entityID(auth.TypeDeviceProfile, d.ProfileID),
-		FirmwareID: entityID(typeOTAPackage, d.FirmwareID), SoftwareID: entityID(typeOTAPackage, d.SoftwareID),
-	}
-}
-
-func deviceFromJSON(j deviceJSON) entity.Device {
-	d := j.Device
-	d.ID, d.CustomerID, d.ProfileID = j.ID.value(), j.CustomerID.value(), j.ProfileID.value()
-	d.FirmwareID, d.SoftwareID = j.FirmwareID.value(), j.SoftwareID.value()
-	return d
-}
-
 type saveDeviceInput struct {
 	AccessToken string `query:"accessToken" doc:"Token of a new device. Default: a random one."`
-	Body        deviceJSON
+	Body        entity.DeviceJSON
 }
 
-func (r deviceResource) saveWithToken(ctx context.Context, in *saveDeviceInput) (deviceJSON, error) {
+func (r deviceResource) saveWithToken(ctx context.Context, in *saveDeviceInput) (entity.DeviceJSON, error) {
 	in.Body.AccessToken = in.AccessToken
-	return r.save(ctx, &struct{ Body deviceJSON }{in.Body})
+	return r.save(ctx, &struct{ Body entity.DeviceJSON }{in.Body})
 }
 
 type findDevicesInput struct {
@@ -63,21 +38,21 @@ type findDevicesInput struct {
 	PageQuery
 }
 
-func (r deviceResource) find(ctx context.Context, in *findDevicesInput) (oneOrPage[deviceJSON], error) {
+func (r deviceResource) find(ctx context.Context, in *findDevicesInput) (oneOrPage[entity.DeviceJSON], error) {
 	if in.DeviceName != "" {
-		return either[deviceJSON](r.one(r.store.Named(ctx, callerOf(ctx), in.DeviceName)))
+		return either[entity.DeviceJSON](r.one(r.store.Named(ctx, callerOf(ctx), in.DeviceName)))
 	}
-	return either[deviceJSON](r.page(r.store.List(ctx, callerOf(ctx), in.link(), entity.OfType(in.Type))))
+	return either[entity.DeviceJSON](r.page(r.store.List(ctx, callerOf(ctx), in.link(), entity.OfType(in.Type))))
 }
 
 type credentialsJSON struct {
-	ID       *EntityID `json:"id"`
-	DeviceID *EntityID `json:"deviceId" required:"true"`
+	ID       *model.EntityID `json:"id"`
+	DeviceID *model.EntityID `json:"deviceId" required:"true"`
 	entity.Credentials
 }
 
 func credentialsToJSON(c entity.Credentials, err error) (credentialsJSON, error) {
-	return credentialsJSON{Credentials: c, ID: entityID("", c.ID), DeviceID: entityID(auth.TypeDevice, c.DeviceID)}, err
+	return credentialsJSON{Credentials: c, ID: model.IDOf("", c.ID), DeviceID: model.IDOf(auth.TypeDevice, c.DeviceID)}, err
 }
 
 func (s *server) readCredentials(ctx context.Context, in *IDPath) (credentialsJSON, error) {
@@ -86,6 +61,6 @@ func (s *server) readCredentials(ctx context.Context, in *IDPath) (credentialsJS
 
 func (s *server) saveCredentials(ctx context.Context, in *struct{ Body credentialsJSON }) (credentialsJSON, error) {
 	next := in.Body.Credentials
-	next.ID, next.DeviceID = in.Body.ID.value(), in.Body.DeviceID.value()
+	next.ID, next.DeviceID = in.Body.ID.UUID(), in.Body.DeviceID.UUID()
 	return credentialsToJSON(s.Entities.SaveCredentials(ctx, callerOf(ctx), next))
 }

@@ -9,8 +9,8 @@ import (
 	"github.com/google/go-cmp/cmp"
 	"github.com/google/uuid"
 
-	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/model"
 )
 
 func idJSON(entityType string, id any) string {
@@ -33,7 +33,7 @@ func TestDeviceHasThingsBoardsShape(t *testing.T) {
 	created := f.admin.send("POST /api/device?accessToken=crusher-token",
 		`{"name":"Crusher","type":"mill","label":null,"id":null,"version":null,"novel":1,"additionalInfo":{"gateway":true}}`).want(200)
 	want := `{"id":` + idJSON("DEVICE", created.at("id.id")) + `,"createdTime":` + created.at("createdTime") + `,
-		"tenantId":` + idJSON("TENANT", f.tenant) + `,"customerId":` + idJSON("CUSTOMER", auth.Nobody) + `,
+		"tenantId":` + idJSON("TENANT", f.tenant) + `,"customerId":` + idJSON("CUSTOMER", model.Nobody) + `,
 		"deviceProfileId":` + idJSON("DEVICE_PROFILE", f.Entities.Directory.ProfileByName(f.tenant, "mill").ID) + `,
 		"name":"Crusher","type":"mill","label":null,"version":1,"firmwareId":null,"softwareId":null,"externalId":null,
 		"deviceData":{"configuration":{"type":"DEFAULT"},"transportConfiguration":{"type":"DEFAULT"}},"additionalInfo":{"gateway":true}}`
@@ -134,7 +134,7 @@ func TestListingDevices(t *testing.T) {
 func TestCredentials(t *testing.T) {
 	f := newFixture(t)
 	var revoked []string
-	f.Entities.OnRevoked(func(device uuid.UUID, deleted bool) { revoked = append(revoked, fmt.Sprint(device, deleted)) })
+	f.Entities.OnRevoked(func(device uuid.UUID) { revoked = append(revoked, device.String()) })
 	f.addDevice(entity.Device{Name: "other", AccessToken: "taken"})
 	device := f.addDevice(entity.Device{Name: "scale"})
 	read := f.admin.send("GET /api/device/"+device.ID.String()+"/credentials", "")
@@ -158,7 +158,7 @@ func TestCredentials(t *testing.T) {
 		t.Errorf("token %q was not replaced", device.AccessToken)
 	}
 	f.admin.send("DELETE /api/device/"+device.ID.String(), "").want(200)
-	if want := []string{fmt.Sprint(device.ID, false), fmt.Sprint(device.ID, true)}; !cmp.Equal(revoked, want) || directory.DeviceByToken("fresh") != nil {
+	if want := []string{device.ID.String(), device.ID.String()}; !cmp.Equal(revoked, want) || directory.DeviceByToken("fresh") != nil {
 		t.Errorf("revoked %v, want %v", revoked, want)
 	}
 }

@@ -13,15 +13,16 @@ import (
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
-	"github.com/millrace/millrace/internal/db/dbtest"
 	"github.com/millrace/millrace/internal/entity"
-	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/platform"
+	"github.com/millrace/millrace/internal/platform/platformtest"
 )
 
 // fixture is the real application on a real database, with a user of each kind.
 type fixture struct {
 	Services
 	t       *testing.T
+	stores  platform.Foundation
 	db      db.DB
 	handler http.Handler
 
@@ -33,14 +34,9 @@ type fixture struct {
 // newFixture lets each of extend add to f.Services before the routes are made.
 func newFixture(t *testing.T, extend ...func(f *fixture)) *fixture {
 	t.Helper()
-	f := &fixture{t: t, db: dbtest.Open(t), customer: uuid.New()}
-	f.Auth = must(auth.Open(t.Context(), f.db))
-	f.Entities = must(entity.Open(t.Context(), f.db, func(alarms json.RawMessage) error {
-		if alarms[0] != '[' {
-			return model.Invalidf("profileData.alarms must be an array")
-		}
-		return nil
-	}))
+	stores := platformtest.Foundation(t)
+	f := &fixture{t: t, stores: stores, db: stores.DB, customer: uuid.New()}
+	f.Platform = platformtest.Open(t, stores)
 	f.tenant = must(f.Entities.CreateTenant(t.Context(), "Quarry"))
 	f.otherTenant = must(f.Entities.CreateTenant(t.Context(), "Brewery"))
 	f.exec("INSERT INTO customer (id, created_time, tenant_id, version, title) VALUES (?, 1, ?, 1, 'Haulier')", f.customer, f.tenant)

@@ -63,7 +63,7 @@ func refuseUnknownMembers[T any](api huma.API) {
 	api.OpenAPI().Components.Schemas.Schema(reflect.TypeFor[T](), false, "").AdditionalProperties = false
 }
 
-// schemaName names the schema of deviceJSON "Device".
+// schemaName names the schema of DeviceJSON "Device".
 func schemaName(t reflect.Type, hint string) string {
 	return strings.ReplaceAll(huma.DefaultSchemaNamer(t, hint), "JSON", "")
 }

@@ -3,18 +3,12 @@ package rest
 import (
 	"context"
 
-	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/model"
 )
 
-const (
-	typeRuleChain = "RULE_CHAIN"
-	typeDashboard = "DASHBOARD"
-)
-
 func (s *server) profileRoutes() {
-	profiles := resource[entity.Profile, deviceProfileJSON]{s.Entities.Profiles, profileToJSON, profileFromJSON}
+	profiles := resource[entity.Profile, entity.DeviceProfileJSON]{s.Entities.Profiles, entity.Profile.JSON, entity.DeviceProfileJSON.Entity}
 	handle(s, post("/api/deviceProfile", tenantAdmins, "Create or replace a device profile"), profiles.save)
 	handle(s, get("/api/deviceProfile/{id}", tenantAdmins, "Read a device profile"), profiles.get)
 	handle(s, del("/api/deviceProfile/{id}", tenantAdmins, "Delete a device profile"), deleteBy(profiles.store.Delete))
@@ -29,53 +23,24 @@ func (s *server) profileRoutes() {
 	refuseUnknownMembers[model.InfluxField](s.api)
 }
 
-type deviceProfileJSON struct {
-	MetaJSON
-	DefaultRuleChainID     *EntityID `json:"defaultRuleChainId"`
-	DefaultEdgeRuleChainID *EntityID `json:"defaultEdgeRuleChainId"`
-	DefaultDashboardID     *EntityID `json:"defaultDashboardId"`
-	FirmwareID             *EntityID `json:"firmwareId"`
-	SoftwareID             *EntityID `json:"softwareId"`
-	entity.Profile
-}
-
-func profileToJSON(p entity.Profile) deviceProfileJSON {
-	return deviceProfileJSON{
-		Profile: p, MetaJSON: metaToJSON(auth.TypeDeviceProfile, p.Meta),
-		DefaultRuleChainID:     entityID(typeRuleChain, p.DefaultRuleChainID),
-		DefaultEdgeRuleChainID: entityID(typeRuleChain, p.DefaultEdgeRuleChainID),
-		DefaultDashboardID:     entityID(typeDashboard, p.DefaultDashboardID),
-		FirmwareID:             entityID(typeOTAPackage, p.FirmwareID),
-		SoftwareID:             entityID(typeOTAPackage, p.SoftwareID),
-	}
-}
-
-func profileFromJSON(j deviceProfileJSON) entity.Profile {
-	p := j.Profile
-	p.ID, p.DefaultDashboardID = j.ID.value(), j.DefaultDashboardID.value()
-	p.DefaultRuleChainID, p.DefaultEdgeRuleChainID = j.DefaultRuleChainID.value(), j.DefaultEdgeRuleChainID.value()
-	p.FirmwareID, p.SoftwareID = j.FirmwareID.value(), j.SoftwareID.value()
-	return p
-}
-
-func (s *server) setDefaultProfile(ctx context.Context, in *IDPath) (deviceProfileJSON, error) {
+func (s *server) setDefaultProfile(ctx context.Context, in *IDPath) (entity.DeviceProfileJSON, error) {
 	profile, err := s.Entities.SetDefaultProfile(ctx, callerOf(ctx), in.ID)
-	return profileToJSON(profile), err
+	return profile.JSON(), err
 }
 
 type deviceProfileInfoJSON struct {
-	ID                 *EntityID `json:"id"`
-	TenantID           *EntityID `json:"tenantId"`
-	Name               string    `json:"name"`
-	Image              *string   `json:"image"`
-	DefaultDashboardID *EntityID `json:"defaultDashboardId"`
-	Type               string    `json:"type"`
-	TransportType      string    `json:"transportType"`
+	ID                 *model.EntityID `json:"id"`
+	TenantID           *model.EntityID `json:"tenantId"`
+	Name               string          `json:"name"`
+	Image              *string         `json:"image"`
+	DefaultDashboardID *model.EntityID `json:"defaultDashboardId"`
+	Type               string          `json:"type"`
+	TransportType      string          `json:"transportType"`
 }
 
 func (s *server) defaultProfileInfo(ctx context.Context, _ *none) (deviceProfileInfoJSON, error) {
 	profile, err := s.Entities.DefaultProfile(ctx, callerOf(ctx))
-	p := profileToJSON(profile)
+	p := profile.JSON()
 	return deviceProfileInfoJSON{p.ID, p.TenantID, p.Name, p.Image, p.DefaultDashboardID, p.Type, p.TransportType}, err
 }
 

@@ -43,17 +43,6 @@ func deleteBy(remove func(context.Context, auth.Caller, uuid.UUID) error) func(c
 	return func(ctx context.Context, in *IDPath) (none, error) { return none{}, remove(ctx, callerOf(ctx), in.ID) }
 }
 
-// MetaJSON shadows the ids of entity.Meta. It is embedded ahead of the entity.
-type MetaJSON struct {
-	ID         *EntityID `json:"id" doc:"Leave it out to create."`
-	TenantID   *EntityID `json:"tenantId" doc:"Always the caller's."`
-	ExternalID *EntityID `json:"externalId" doc:"Always null."`
-}
-
-func metaToJSON(entityType string, meta entity.Meta) MetaJSON {
-	return MetaJSON{ID: entityID(entityType, meta.ID), TenantID: ownerID(auth.TypeTenant, meta.TenantID)}
-}
-
 // oneOrPage is the answer of a route where the query picks a J or a page of them.
 type oneOrPage[J any] struct{ answer any }
 

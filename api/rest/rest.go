@@ -12,14 +12,11 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/millrace/millrace/internal/action"
-	"github.com/millrace/millrace/internal/alarm"
-	"github.com/millrace/millrace/internal/auth"
-	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/health"
 	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/outbox"
-	"github.com/millrace/millrace/internal/telemetry"
+	"github.com/millrace/millrace/internal/platform"
 	"github.com/millrace/millrace/orchestrator"
 	"github.com/millrace/millrace/runtime"
 	"github.com/millrace/millrace/tracelog"
@@ -29,14 +26,10 @@ const maxBodyBytes = 16 << 20
 
 // Services are what the routes call.
 type Services struct {
-	Auth         *auth.Service
-	Entities     *entity.Service
-	Telemetry    *telemetry.Service
+	*platform.Platform
 	Actions      *action.Service
 	Outbox       *outbox.Outbox
-	Alarms       *alarm.Service
 	Ingress      *ingress.Ingress
-	Limits       model.Limits
 	Control      *runtime.Control
 	Orchestrator *orchestrator.Orchestrator
 	Traces       *tracelog.Finder
@@ -71,6 +64,15 @@ func New(services Services) http.Handler {
 	s.deviceRoutes()
 	s.telemetryRoutes()
 	s.alarmRoutes()
+	s.tenancyRoutes()
+	s.inventoryRoutes()
+	s.attributeRoutes()
+	s.relationRoutes()
+	s.logbookRoutes()
+	s.queryRoutes()
+	s.socketRoutes()
+	s.bulkRoutes()
+	s.explorerRoutes()
 	s.ingestRoutes()
 	s.workflowRoutes()
 	s.traceRoutes()

@@ -7,17 +7,13 @@ import (
 	"testing"
 	"time"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/latest/latesttest"
-	"github.com/millrace/millrace/internal/latest/pebblelatest"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/series"
-	"github.com/millrace/millrace/internal/series/pebbleseries"
 	"github.com/millrace/millrace/internal/series/seriestest"
-	"github.com/millrace/millrace/internal/telemetry"
 )
 
 func telemetryOf(device uuid.UUID) string {
@@ -26,9 +22,8 @@ func telemetryOf(device uuid.UUID) string {
 
 // newPumpFixture has a pump whose keys each have a point a second, from 1000 ms.
 func newPumpFixture(t *testing.T) (f *fixture, pump uuid.UUID) {
-	history, newest := must(pebbleseries.Open("series", vfs.NewMem())), must(pebblelatest.Open("latest", vfs.NewMem()))
-	t.Cleanup(func() { _, _ = history.Close(), newest.Close() })
-	f = newFixture(t, func(f *fixture) { f.Telemetry = telemetry.New(history, newest) })
+	f = newFixture(t)
+	history, newest := f.stores.Series, f.stores.Latest
 	pump = f.addDevice(entity.Device{Name: "pump"}).ID
 	var counts []model.Value
 	for i := range int64(150) {

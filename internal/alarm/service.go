@@ -11,7 +11,10 @@ import (
 	"gorm.io/gorm"
 
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/relation"
 )
 
 // Service stores alarms, and holds the active ones in memory for the rules. Methods may run concurrently.
@@ -25,11 +28,19 @@ type Service struct {
 	active map[uuid.UUID][]*model.Alarm
 }
 
+// Sources are what the service works with.
+type Sources struct {
+	DB        db.DB
+	Entities  *entity.Service
+	Relations *relation.Service
+	Live      *live.Hub
+}
+
 // Open loads the active alarms.
-func Open(ctx context.Context, database db.DB) (*Service, error) {
-	s := &Service{db: database, active: map[uuid.UUID][]*model.Alarm{}}
+func Open(ctx context.Context, sources Sources) (*Service, error) {
+	s := &Service{db: sources.DB, active: map[uuid.UUID][]*model.Alarm{}}
 	var active []model.Alarm
-	if err := database.Read(ctx).Where("NOT cleared").Find(&active).Error; err != nil {
+	if err := s.db.Read(ctx).Where("NOT cleared").Find(&active).Error; err != nil {
 		return nil, fmt.Errorf("load the active alarms: %w", err)
 	}
 	for _, alarm := range active {

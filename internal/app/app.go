@@ -5,23 +5,18 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"slices"
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
 	"github.com/millrace/millrace/api/rest"
 	"github.com/millrace/millrace/internal/action"
-	"github.com/millrace/millrace/internal/alarm"
 	"github.com/millrace/millrace/internal/archive"
-	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/device"
-	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/fieldbus"
 	"github.com/millrace/millrace/internal/health"
 	"github.com/millrace/millrace/internal/ingress"
@@ -29,9 +24,9 @@ import (
 	"github.com/millrace/millrace/internal/latest"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/outbox"
+	"github.com/millrace/millrace/internal/platform"
 	"github.com/millrace/millrace/internal/series"
 	"github.com/millrace/millrace/internal/source"
-	"github.com/millrace/millrace/internal/telemetry"
 	"github.com/millrace/millrace/orchestrator"
 	"github.com/millrace/millrace/rules/alarms"
 	"github.com/millrace/millrace/runtime"
@@ -76,7 +71,7 @@ type App struct {
 // Open loads the services. Nothing runs before Serve.
 func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
 	a := &App{settings: settings, notifier: stores.Notifier, connections: device.NewConnections()}
-	a.Limits, a.Ready = settings.Limits, a.ready.Load
+	a.Ready = a.ready.Load
 	if err := a.openModel(ctx, stores); err != nil {
 		return nil, err
 	}
@@ -94,17 +89,13 @@ func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
 }
 
 func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
-	a.Telemetry = telemetry.New(stores.Series, stores.Latest)
-	if a.Auth, err = auth.Open(ctx, stores.DB); err != nil {
+	a.Platform, err = platform.Open(ctx, platform.Foundation{
+		DB: stores.DB, Series: stores.Series, Latest: stores.Latest, Limits: a.settings.Limits, CheckAlarms: alarms.Check,
+	})
+	if err != nil {
 		return err
 	}
-	if a.Entities, err = entity.Open(ctx, stores.DB, alarms.Check); err != nil {
-		return err
-	}
-	a.Entities.OnRevoked(a.revoke)
-	if a.Alarms, err = alarm.Open(ctx, stores.DB); err != nil {
-		return err
-	}
+	a.Entities.OnRevoked(a.connections.Disconnect)
 	a.Alarms.OnCleared = a.followClear
 	if a.Actions, err = action.Open(ctx, stores.DB, a.settings.Ports); err != nil {
 		return err
@@ -134,15 +125,6 @@ func (a *App) SendRPC(ctx context.Context, call model.RPC) error {
 		return a.brokers.SendRPC(ctx, call)
 	}
 	return err
-}
-
-func (a *App) revoke(device uuid.UUID, deleted bool) {
-	if a.connections.Disconnect(device); !deleted {
-		return
-	}
-	if err := a.Telemetry.ForgetLatest(context.Background(), device); err != nil {
-		slog.Error("the latest values of a deleted device were left behind", "device", device, "error", err)
-	}
 }
 
 func (a *App) openPipeline(ctx context.Context, stores Stores) (err error) {

@@ -1,6 +1,8 @@
 package auth
 
 import (
+	"slices"
+
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/audit"
@@ -40,11 +42,18 @@ func Internal(tenant uuid.UUID) Caller {
 // ThingsBoard's names for the kinds of thing that permissions cover.
 const (
 	TypeTenant        = "TENANT"
+	TypeTenantProfile = "TENANT_PROFILE"
 	TypeCustomer      = "CUSTOMER"
 	TypeUser          = "USER"
 	TypeAPIKey        = "API_KEY"
 	TypeDevice        = "DEVICE"
 	TypeDeviceProfile = "DEVICE_PROFILE"
+	TypeAsset         = "ASSET"
+	TypeAssetProfile  = "ASSET_PROFILE"
+	TypeEntityView    = "ENTITY_VIEW"
+	TypeDashboard     = "DASHBOARD"
+	TypeOTAPackage    = "OTA_PACKAGE"
+	TypeRuleChain     = "RULE_CHAIN"
 	TypeAlarm         = "ALARM"
 )
 
@@ -60,6 +69,8 @@ const (
 	Delete
 	ReadCredentials
 	WriteCredentials
+	// Assign gives an entity to a customer or a tenant, or takes it back.
+	Assign
 
 	anything = ^Operation(0)
 )
@@ -73,7 +84,19 @@ type Subject struct {
 	CustomerID uuid.UUID // a customer's is its own id
 	// Operator marks a user who is one.
 	Operator bool
+	// SharedWith lists the customers of a dashboard.
+	SharedWith []uuid.UUID
+	// LaneKey is that of a device, which keeps its events in order with its reports.
+	LaneKey uint32
 }
+
+// DeviceSubject describes a device of the directory.
+func DeviceSubject(d *model.Device) Subject {
+	return Subject{Type: TypeDevice, ID: d.ID, Name: d.Name, TenantID: d.TenantID, CustomerID: d.CustomerID, LaneKey: d.LaneKey}
+}
+
+// EntityID gives the subject's type and id.
+func (s Subject) EntityID() model.EntityID { return model.EntityID{EntityType: s.Type, ID: s.ID} }
 
 // ErrDenied is the answer to a caller who lacks a permission.
 var ErrDenied = model.Forbiddenf("You don't have permission to perform this operation!")
@@ -102,8 +125,11 @@ func (c Caller) allowed(subject Subject) Operation {
 }
 
 func allowedToSysAdmin(subject Subject) Operation {
-	if subject.Type == TypeTenant || subject.Type == TypeUser && subject.CustomerID == uuid.Nil {
+	switch {
+	case subject.Type == TypeTenant, subject.Type == TypeTenantProfile, subject.Type == TypeUser && subject.CustomerID == uuid.Nil:
 		return anything
+	case subject.Type == TypeDashboard:
+		return ReadInfo
 	}
 	return 0
 }
@@ -120,16 +146,16 @@ func (c Caller) allowedToTenantAdmin(subject Subject) Operation {
 }
 
 func (c Caller) allowedToCustomerUser(subject Subject) Operation {
-	if subject.Type == TypeDeviceProfile {
-		return ReadInfo
-	}
-	if subject.CustomerID != c.CustomerID || c.CustomerID == uuid.Nil {
-		return 0
-	}
 	switch {
+	case subject.Type == TypeDeviceProfile, subject.Type == TypeAssetProfile, subject.Type == TypeOTAPackage:
+		return ReadInfo
+	case subject.Type == TypeDashboard && slices.Contains(subject.SharedWith, c.CustomerID):
+		return Read | ReadInfo
+	case subject.CustomerID != c.CustomerID || c.CustomerID == uuid.Nil:
+		return 0
 	case subject.Type == TypeAlarm:
 		return anything
-	case subject.Type == TypeDevice:
+	case subject.Type == TypeDevice, subject.Type == TypeAsset, subject.Type == TypeEntityView:
 		return Read | ReadInfo | Write | ReadCredentials
 	case subject.Type == TypeUser && subject.ID == c.UserID:
 		return Read | ReadInfo | Write
@@ -143,6 +169,6 @@ func (c Caller) allowedToCustomerUser(subject Subject) Operation {
 func (c Caller) Did(action string, subject Subject, data any) audit.Entry {
 	return audit.Entry{
 		TenantID: subject.TenantID, CustomerID: subject.CustomerID, UserID: c.UserID, UserName: c.Email,
-		EntityType: subject.Type, EntityID: subject.ID, EntityName: subject.Name, Action: action, Data: data,
+		EntityType: subject.Type, EntityID: subject.ID, EntityName: subject.Name, LaneKey: subject.LaneKey, Action: action, Data: data,
 	}
 }

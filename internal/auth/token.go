@@ -19,18 +19,6 @@ const (
 	refreshScope    = "REFRESH_TOKEN"
 )
 
-// Nobody is how ThingsBoard writes the id of no customer and of the system's
-// tenant. Inside Millrace both are uuid.Nil.
-var Nobody = uuid.MustParse("13814000-1dd2-11b2-8080-808080808080")
-
-// OrNobody gives an owner's id as clients expect it.
-func OrNobody(id uuid.UUID) uuid.UUID {
-	if id == uuid.Nil {
-		return Nobody
-	}
-	return id
-}
-
 // errExpired is also the answer to a wrong signature: it makes ThingsBoard's clients log in again.
 var errExpired = &model.CallerError{Kind: ErrTokenExpired, Message: "Token has expired"}
 
@@ -71,7 +59,7 @@ func newClaims(holder account, session, scope string, lifetime time.Duration) cl
 func (s *Service) issue(holder account, session string) (tokens Tokens, err error) {
 	access := newClaims(holder, session, string(holder.Authority), accessLifetime)
 	access.FirstName, access.LastName, access.Enabled = holder.FirstName, holder.LastName, true
-	access.TenantID, access.CustomerID = OrNobody(holder.TenantID), OrNobody(holder.CustomerID)
+	access.TenantID, access.CustomerID = model.OrNobody(holder.TenantID), model.OrNobody(holder.CustomerID)
 	refresh := newClaims(holder, session, refreshScope, refreshLifetime)
 	refresh.ID = uuid.NewString()
 

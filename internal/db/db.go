@@ -6,6 +6,7 @@ package db
 import (
 	"context"
 	"errors"
+	"slices"
 
 	"gorm.io/gorm"
 )
@@ -29,6 +30,8 @@ type DB interface {
 	// WriteBehind is Write for the pipeline. Changes that wait together may
 	// share a transaction, but one that fails takes no other with it.
 	WriteBehind(ctx context.Context, change Change) error
+	// Announced gives a channel that is closed by the next commit that announces topic.
+	Announced(topic string) <-chan struct{}
 	Close() error
 }
 
@@ -41,6 +44,7 @@ type Tx struct {
 	*gorm.DB
 	Bulk
 	committed []func()
+	topics    []string
 }
 
 // Bulk is the way around GORM for what is written for every report or batch.
@@ -61,6 +65,13 @@ type Bulk interface {
 
 // AfterCommit has done called once the transaction is durable, before the write returns.
 func (tx *Tx) AfterCommit(done func()) { tx.committed = append(tx.committed, done) }
+
+// Announce wakes those who wait on DB.Announced, once the transaction is durable.
+func (tx *Tx) Announce(topic string) {
+	if !slices.Contains(tx.topics, topic) {
+		tx.topics = append(tx.topics, topic)
+	}
+}
 
 func (tx *Tx) afterCommit() {
 	for _, done := range tx.committed {

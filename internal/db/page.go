@@ -82,6 +82,14 @@ func MapPage[T, U any](page Page[T], convert func(T) U) Page[U] {
 // Storable tells whether every dialect can hold text: it is UTF-8 without NUL.
 func Storable(text string) bool { return utf8.ValidString(text) && !strings.ContainsRune(text, 0) }
 
+// MakeStorable mends text, for a log that must not refuse what it describes.
+func MakeStorable(text string) string {
+	if Storable(text) {
+		return text
+	}
+	return strings.ReplaceAll(strings.ToValidUTF8(text, "\uFFFD"), "\x00", "\uFFFD")
+}
+
 func (link PageLink) check() error {
 	switch {
 	case link.PageSize < 1:

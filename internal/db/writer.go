@@ -53,6 +53,7 @@ type Writer struct {
 	closeErr         error
 	// While a transaction is in doubt, no other begins.
 	doubt *doubt
+	announcements
 }
 
 type doubt struct {
@@ -240,6 +241,7 @@ func (w *Writer) settle() error {
 		return err
 	case committed:
 		w.doubt.tx.afterCommit()
+		w.announce(w.doubt.tx.topics)
 		reply(w.doubt.group, nil)
 	default:
 		reply(w.doubt.group, w.doubt.Cause)
@@ -254,6 +256,7 @@ func (w *Writer) finish(tx *Tx, group []*request) error {
 		return err
 	}
 	tx.afterCommit()
+	w.announce(tx.topics)
 	return nil
 }
 

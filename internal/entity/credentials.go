@@ -39,7 +39,7 @@ func insertCredentials(c *change, devices []Device) error {
 	rows := make([]Credentials, len(devices))
 	for i, device := range devices {
 		rows[i] = Credentials{Version: 1, DeviceID: device.ID, CredentialsType: accessTokenType, CredentialsID: device.AccessToken}
-		rows[i].ID, rows[i].CreatedTime = newID()
+		rows[i].ID, rows[i].CreatedTime = model.NewID()
 	}
 	return credentialsError(c.Create(rows).Error)
 }
@@ -88,7 +88,7 @@ func (s *Service) SaveCredentials(ctx context.Context, caller auth.Caller, next 
 		if next.CredentialsID != saved.CredentialsID {
 			device.AccessToken = next.CredentialsID
 			c.AfterCommit(func() { s.Directory.putDevice(device.listed()) })
-			s.revoke(c, device.ID, false)
+			s.revoke(c, device.ID)
 		}
 		saved.CredentialsID = next.CredentialsID
 		saved.Version++

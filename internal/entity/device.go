@@ -16,7 +16,7 @@ import (
 
 // Device is ThingsBoard's device. Only Name is required.
 type Device struct {
-	Meta
+	model.Meta
 	CustomerID     uuid.UUID       `json:"customerId"`
 	ProfileID      uuid.UUID       `json:"deviceProfileId" gorm:"column:device_profile_id"`
 	Name           string          `json:"name" required:"true"`
@@ -33,20 +33,47 @@ type Device struct {
 	LaneKey    int64  `json:"-"`
 }
 
+// DeviceJSON is a device as ThingsBoard writes it.
+type DeviceJSON struct {
+	MetaJSON
+	CustomerID *model.EntityID `json:"customerId"`
+	ProfileID  *model.EntityID `json:"deviceProfileId"`
+	FirmwareID *model.EntityID `json:"firmwareId"`
+	SoftwareID *model.EntityID `json:"softwareId"`
+	Device
+}
+
+// JSON gives ThingsBoard's form.
+func (d Device) JSON() DeviceJSON {
+	return DeviceJSON{
+		Device: d, MetaJSON: metaToJSON(auth.TypeDevice, d.Meta),
+		CustomerID: model.OwnerID(auth.TypeCustomer, d.CustomerID), ProfileID: model.IDOf(auth.TypeDeviceProfile, d.ProfileID),
+		FirmwareID: model.IDOf(auth.TypeOTAPackage, d.FirmwareID), SoftwareID: model.IDOf(auth.TypeOTAPackage, d.SoftwareID),
+	}
+}
+
+// Entity gives the stored form.
+func (j DeviceJSON) Entity() Device {
+	d := j.Device
+	d.ID, d.CustomerID, d.ProfileID = j.ID.UUID(), j.CustomerID.UUID(), j.ProfileID.UUID()
+	d.FirmwareID, d.SoftwareID = j.FirmwareID.UUID(), j.SoftwareID.UUID()
+	return d
+}
+
 func (s *Service) deviceStore() *Store[Device] {
 	return &Store[Device]{
-		service: s, noun: "Device",
+		noun: "Device", toJSON: func(d *Device) any { return d.JSON() },
 		listing: db.Listing{
 			Sort:   map[string]string{"createdTime": "created_time", "name": "name", "type": "type", "deviceProfileName": "type", "label": "label"},
 			Search: []string{"name", "label"},
 		},
-		meta: func(d *Device) *Meta { return &d.Meta }, subject: (*Device).subject,
+		meta: func(d *Device) *model.Meta { return &d.Meta }, subject: (*Device).subject,
 		prepare: s.prepareDevice, saved: s.deviceSaved, deleting: s.deletingDevice,
 	}
 }
 
 func (d *Device) subject() auth.Subject {
-	return auth.Subject{Type: auth.TypeDevice, ID: d.ID, Name: d.Name, TenantID: d.TenantID, CustomerID: d.CustomerID}
+	return auth.Subject{Type: auth.TypeDevice, ID: d.ID, Name: d.Name, TenantID: d.TenantID, CustomerID: d.CustomerID, LaneKey: uint32(d.LaneKey)}
 }
 
 // DeviceFor finds a device in the directory, if the caller may do op to it.
@@ -55,7 +82,7 @@ func (s *Service) DeviceFor(caller auth.Caller, op auth.Operation, id uuid.UUID)
 	if device == nil {
 		return nil, s.Devices.notFound("id", id)
 	}
-	if err := caller.Check(op, auth.Subject{Type: auth.TypeDevice, ID: id, TenantID: device.TenantID, CustomerID: device.CustomerID}); err != nil {
+	if err := caller.Check(op, auth.DeviceSubject(device)); err != nil {
 		return nil, err
 	}
 	return device, nil
@@ -146,6 +173,6 @@ func (s *Service) deviceSaved(c *change, next, old *Device) error {
 
 func (s *Service) deletingDevice(c *change, old *Device) error {
 	c.AfterCommit(func() { s.Directory.removeDevice(old.ID) })
-	s.revoke(c, old.ID, true)
+	s.revoke(c, old.ID)
 	return nil
 }

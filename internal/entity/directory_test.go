@@ -86,7 +86,7 @@ func TestRenameKeepsLaneAndToken(t *testing.T) {
 	p := newPlant(t)
 	device := p.save(Device{Name: "old"})
 	before := p.Directory.Device(device.ID)
-	p.save(Device{Meta: Meta{ID: device.ID}, Name: "new", AccessToken: "ignored"})
+	p.save(Device{Meta: model.Meta{ID: device.ID}, Name: "new", AccessToken: "ignored"})
 	after := p.Directory.DeviceByToken(device.AccessToken)
 	if before.Name != "old" || after.Name != "new" || after.LaneKey != model.LaneKey(p.tenant, "old") || p.Directory.DeviceByName(p.tenant, "old") != nil {
 		t.Errorf("before %+v, after %+v", before, after)
@@ -109,7 +109,7 @@ func TestDirectoryEqualsAFreshLoadAfterAnyEdits(t *testing.T) {
 		switch random.IntN(8) {
 		case 0, 1:
 			info := fmt.Appendf(nil, `{"gateway":%t,"aliases":[%q]}`, random.IntN(2) == 0, name())
-			_, err = p.Devices.Save(ctx, p.admin, Device{Meta: Meta{ID: device}, Name: name(), Type: name(), Label: new(name()), AdditionalInfo: info})
+			_, err = p.Devices.Save(ctx, p.admin, Device{Meta: model.Meta{ID: device}, Name: name(), Type: name(), Label: new(name()), AdditionalInfo: info})
 		case 2:
 			err = p.Devices.Delete(ctx, p.admin, device)
 		case 3:
@@ -117,7 +117,7 @@ func TestDirectoryEqualsAFreshLoadAfterAnyEdits(t *testing.T) {
 		case 4:
 			err = p.Register(ctx, []Registration{{p.tenant, name(), name(), device}})
 		case 5:
-			_, err = p.Profiles.Save(ctx, p.admin, Profile{Meta: Meta{ID: profile}, Name: name(), ProfileData: []byte(`{"alarms": [ "a<b" ]}`)})
+			_, err = p.Profiles.Save(ctx, p.admin, Profile{Meta: model.Meta{ID: profile}, Name: name(), ProfileData: []byte(`{"alarms": [ "a<b" ]}`)})
 		case 6:
 			err = p.SavePipeline(ctx, p.admin, profile, model.PipelineSettings{Topics: []string{name() + "/#"}})
 		case 7:
@@ -195,7 +195,7 @@ func BenchmarkDeviceByCode(b *testing.B) {
 	names := make([]string, 100_000)
 	for i := range names {
 		names[i] = fmt.Sprintf("Sensor-%06d", i)
-		d.putDevice((&Device{Meta: newMeta(tenant), Name: names[i]}).listed())
+		d.putDevice((&Device{Meta: model.NewMeta(tenant), Name: names[i]}).listed())
 	}
 	for i := 0; b.Loop(); i++ {
 		must(d.DeviceByCode(tenant, names[i%1000*100]))

@@ -17,7 +17,7 @@ import (
 
 // Profile is ThingsBoard's device profile. Only Name is required.
 type Profile struct {
-	Meta
+	model.Meta
 	Name                   string          `json:"name" required:"true"`
 	Description            *string         `json:"description"`
 	Image                  *string         `json:"image"`
@@ -42,12 +42,44 @@ type Profile struct {
 // TableName is for GORM.
 func (Profile) TableName() string { return "device_profile" }
 
+// DeviceProfileJSON is a device profile as ThingsBoard writes it.
+type DeviceProfileJSON struct {
+	MetaJSON
+	DefaultRuleChainID     *model.EntityID `json:"defaultRuleChainId"`
+	DefaultEdgeRuleChainID *model.EntityID `json:"defaultEdgeRuleChainId"`
+	DefaultDashboardID     *model.EntityID `json:"defaultDashboardId"`
+	FirmwareID             *model.EntityID `json:"firmwareId"`
+	SoftwareID             *model.EntityID `json:"softwareId"`
+	Profile
+}
+
+// JSON gives ThingsBoard's form.
+func (p Profile) JSON() DeviceProfileJSON {
+	return DeviceProfileJSON{
+		Profile: p, MetaJSON: metaToJSON(auth.TypeDeviceProfile, p.Meta),
+		DefaultRuleChainID:     model.IDOf(auth.TypeRuleChain, p.DefaultRuleChainID),
+		DefaultEdgeRuleChainID: model.IDOf(auth.TypeRuleChain, p.DefaultEdgeRuleChainID),
+		DefaultDashboardID:     model.IDOf(auth.TypeDashboard, p.DefaultDashboardID),
+		FirmwareID:             model.IDOf(auth.TypeOTAPackage, p.FirmwareID),
+		SoftwareID:             model.IDOf(auth.TypeOTAPackage, p.SoftwareID),
+	}
+}
+
+// Entity gives the stored form.
+func (j DeviceProfileJSON) Entity() Profile {
+	p := j.Profile
+	p.ID, p.DefaultDashboardID = j.ID.UUID(), j.DefaultDashboardID.UUID()
+	p.DefaultRuleChainID, p.DefaultEdgeRuleChainID = j.DefaultRuleChainID.UUID(), j.DefaultEdgeRuleChainID.UUID()
+	p.FirmwareID, p.SoftwareID = j.FirmwareID.UUID(), j.SoftwareID.UUID()
+	return p
+}
+
 const defaultProfileData = `{"configuration":{"type":"DEFAULT"},"transportConfiguration":{"type":"DEFAULT"},` +
 	`"provisionConfiguration":{"type":"DISABLED","provisionDeviceSecret":null},"alarms":null}`
 
 func (s *Service) profileStore() *Store[Profile] {
 	return &Store[Profile]{
-		service: s, noun: "Device profile",
+		noun: "Device profile", toJSON: func(p *Profile) any { return p.JSON() },
 		listing: db.Listing{
 			Sort: map[string]string{
 				"createdTime": "created_time", "name": "name", "type": "type", "transportType": "transport_type",
@@ -55,7 +87,7 @@ func (s *Service) profileStore() *Store[Profile] {
 			},
 			Search: []string{"name"},
 		},
-		meta: func(p *Profile) *Meta { return &p.Meta },
+		meta: func(p *Profile) *model.Meta { return &p.Meta },
 		subject: func(p *Profile) auth.Subject {
 			return auth.Subject{Type: auth.TypeDeviceProfile, ID: p.ID, Name: p.Name, TenantID: p.TenantID}
 		},

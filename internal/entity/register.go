@@ -70,9 +70,9 @@ func (s *Service) register(c *change, kind Registration, names []string) error {
 	devices := slices.Repeat([]Device{template}, len(names))
 	for i := range devices {
 		device := &devices[i]
-		device.Meta, device.Name = newMeta(kind.TenantID), names[i]
+		device.Meta, device.Name = model.NewMeta(kind.TenantID), names[i]
 		device.complete(&profile, nil)
-		if err := c.record(audit.Added, device.subject(), map[string]any{"gateway": kind.Gateway}); err != nil {
+		if err := s.Devices.announce(c, audit.Added, device, nil); err != nil {
 			return err
 		}
 		listed := device.listed()

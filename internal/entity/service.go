@@ -6,7 +6,6 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"time"
 
 	"github.com/google/uuid"
 	"gorm.io/gorm"
@@ -25,17 +24,25 @@ type Service struct {
 	Directory *Directory
 	Devices   *Store[Device]
 	Profiles  *Store[Profile]
+	Tenancy
+	Inventory
 
 	db          db.DB
+	kinds       map[string]kind
+	observers   []func(*db.Tx, Change) error
 	checkAlarms func(json.RawMessage) error
-	revoked     func(device uuid.UUID, deleted bool)
+	revoked     func(device uuid.UUID)
 }
 
 // Open loads the directory. checkAlarms judges the profileData.alarms of each
 // profile that is saved with some.
 func Open(ctx context.Context, database db.DB, checkAlarms func(json.RawMessage) error) (*Service, error) {
-	s := &Service{Directory: newDirectory(), db: database, checkAlarms: checkAlarms, revoked: func(uuid.UUID, bool) {}}
-	s.Devices, s.Profiles = s.deviceStore(), s.profileStore()
+	s := &Service{Directory: newDirectory(), db: database, kinds: map[string]kind{}, checkAlarms: checkAlarms, revoked: func(uuid.UUID) {}}
+	s.Devices, s.Profiles = register(s, auth.TypeDevice, s.deviceStore()), register(s, auth.TypeDeviceProfile, s.profileStore())
+	s.openInventory()
+	if err := s.openTenancy(ctx); err != nil {
+		return nil, fmt.Errorf("load tenants: %w", err)
+	}
 	if err := s.loadDirectory(ctx); err != nil {
 		return nil, fmt.Errorf("load devices and profiles: %w", err)
 	}
@@ -44,7 +51,7 @@ func Open(ctx context.Context, database db.DB, checkAlarms func(json.RawMessage)
 
 // OnRevoked has revoked called after a device is deleted or its credentials
 // change, on the goroutine that asked for it. Set it before the first write.
-func (s *Service) OnRevoked(revoked func(device uuid.UUID, deleted bool)) { s.revoked = revoked }
+func (s *Service) OnRevoked(revoked func(device uuid.UUID)) { s.revoked = revoked }
 
 func (s *Service) loadDirectory(ctx context.Context) error {
 	var profiles []Profile
@@ -71,6 +78,8 @@ func (s *Service) loadDirectory(ctx context.Context) error {
 type change struct {
 	*db.Tx
 	caller auth.Caller
+	// cascading marks the deletion of what belongs to a tenant or customer that is being deleted.
+	cascading bool
 	// afterwards is for calls that may block, which in AfterCommit would hold up every writer.
 	afterwards []func()
 }
@@ -94,11 +103,6 @@ func (c *change) record(action string, subject auth.Subject, data any) error {
 	return audit.Record(c.Tx, c.caller.Did(action, subject, data))
 }
 
-func (s *Service) revoke(c *change, device uuid.UUID, deleted bool) {
-	c.afterwards = append(c.afterwards, func() { s.revoked(device, deleted) })
-}
-
-// newID gives ids that rise with time, so a list in their order is oldest first.
-func newID() (id uuid.UUID, createdTime int64) {
-	return uuid.Must(uuid.NewV7()), time.Now().UnixMilli()
+func (s *Service) revoke(c *change, device uuid.UUID) {
+	c.afterwards = append(c.afterwards, func() { s.revoked(device) })
 }

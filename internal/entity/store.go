@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -14,34 +15,38 @@ import (
 	"github.com/millrace/millrace/internal/model"
 )
 
-// Meta is what every entity has.
-type Meta struct {
-	ID          uuid.UUID `json:"id"`
-	CreatedTime int64     `json:"createdTime"`
-	TenantID    uuid.UUID `json:"tenantId"`
-	Version     int64     `json:"version" doc:"Rises with each save. Leave it out to overwrite; a stale one is refused."`
+// MetaJSON shadows the ids of model.Meta. An entity's JSON form embeds it ahead
+// of the entity, and shadows each other bare UUID too.
+type MetaJSON struct {
+	ID         *model.EntityID `json:"id" doc:"Leave it out to create."`
+	TenantID   *model.EntityID `json:"tenantId" doc:"Always the caller's."`
+	ExternalID *model.EntityID `json:"externalId" doc:"Always null."`
 }
 
-func newMeta(tenant uuid.UUID) Meta {
-	meta := Meta{TenantID: tenant, Version: 1}
-	meta.ID, meta.CreatedTime = newID()
-	return meta
+func metaToJSON(entityType string, meta model.Meta) MetaJSON {
+	return MetaJSON{ID: model.IDOf(entityType, meta.ID), TenantID: model.OwnerID(auth.TypeTenant, meta.TenantID)}
 }
 
 // Store creates, reads, lists and deletes the entities of one kind, with
-// permissions, versions and the audit log. The hooks hold what is special to
-// the kind; they run in the transaction, and old is nil on creation.
+// permissions, versions, limits, the audit log and events. The hooks hold what is
+// special to the kind and may be nil; they run in the transaction, and old is nil on creation.
 type Store[T any] struct {
 	service *Service
 	noun    string
-	listing db.Listing
-	meta    func(*T) *Meta
-	subject func(*T) auth.Subject
+	// nameColumn is "name" if empty.
+	nameColumn string
+	listing    db.Listing
+	meta       func(*T) *model.Meta
+	subject    func(*T) auth.Subject
+	// toJSON gives ThingsBoard's form, for the audit log and events.
+	toJSON func(*T) any
+	// tenantOf is for a kind that can be created outside the caller's tenant.
+	tenantOf func(caller auth.Caller, next *T) uuid.UUID
 	// prepare checks and completes next before it is written.
 	prepare func(c *change, next, old *T) error
 	// saved writes what hangs on next.
 	saved func(c *change, next, old *T) error
-	// deleting may refuse, and removes what hangs on old.
+	// deleting may refuse, unless c.cascading, and removes what hangs on old.
 	deleting func(c *change, old *T) error
 }
 
@@ -56,8 +61,10 @@ func (s *Store[T]) Named(ctx context.Context, caller auth.Caller, name string) (
 }
 
 func (s *Store[T]) named(handle *gorm.DB, caller auth.Caller, op auth.Operation, name string) (T, error) {
-	return s.take(handle.Where("tenant_id = ? AND name = ?", caller.TenantID, name), caller, op, "name", name)
+	return s.take(handle.Where("tenant_id = ? AND "+s.nameField()+" = ?", caller.TenantID, name), caller, op, s.nameField(), name)
 }
+
+func (s *Store[T]) nameField() string { return cmp.Or(s.nameColumn, "name") }
 
 func (s *Store[T]) load(handle *gorm.DB, caller auth.Caller, op auth.Operation, id uuid.UUID) (T, error) {
 	return s.take(handle.Where("id = ?", id), caller, op, "id", id)
@@ -131,23 +138,55 @@ func (s *Store[T]) save(c *change, next *T) error {
 	if err := c.caller.Check(op, s.subject(next)); err != nil {
 		return err
 	}
-	if err := s.prepare(c, next, old); err != nil {
-		return err
+	if s.prepare != nil {
+		if err := s.prepare(c, next, old); err != nil {
+			return err
+		}
 	}
 	if err := s.writeRow(c, next, old); err != nil {
 		return err
 	}
-	if err := s.saved(c, next, old); err != nil {
-		return err
+	if old == nil {
+		if err := s.service.checkCount(c, s.subject(next)); err != nil {
+			return err
+		}
 	}
-	return c.record(action, s.subject(next), map[string]any{"entity": next})
+	if s.saved != nil {
+		if err := s.saved(c, next, old); err != nil {
+			return err
+		}
+	}
+	return s.announce(c, action, next, old)
+}
+
+// announce tells observers, the audit log and the rule chains. next is nil on deletion.
+func (s *Store[T]) announce(c *change, action string, next, old *T) error {
+	current := cmp.Or(next, old)
+	news := Change{Caller: c.caller, Subject: s.subject(current)}
+	if next != nil {
+		news.New = *next
+	}
+	if old != nil {
+		news.Old = *old
+	}
+	for _, observe := range s.service.observers {
+		if err := observe(c.Tx, news); err != nil {
+			return err
+		}
+	}
+	document := s.toJSON(current)
+	return audit.Record(c.Tx, c.caller.Did(action, news.Subject, map[string]any{"entity": document}).Telling(document, nil))
 }
 
 // succeed gives next its Meta and returns the entity that it replaces, if any.
 func (s *Store[T]) succeed(c *change, next *T) (*T, error) {
 	meta := s.meta(next)
 	if meta.ID == uuid.Nil {
-		*meta = newMeta(c.caller.TenantID)
+		tenant := c.caller.TenantID
+		if s.tenantOf != nil {
+			tenant = s.tenantOf(c.caller, next)
+		}
+		*meta = model.NewMeta(tenant)
 		return nil, nil
 	}
 	old, err := s.load(c.DB, c.caller, auth.Write, meta.ID)
@@ -176,7 +215,7 @@ func (s *Store[T]) writeRow(c *change, next, old *T) error {
 	}
 	switch {
 	case errors.Is(result.Error, gorm.ErrDuplicatedKey):
-		return model.Invalidf("%s with such name already exists!", s.noun)
+		return model.Invalidf("%s with such %s already exists!", s.noun, s.nameField())
 	case result.Error != nil:
 		return fmt.Errorf("save %s %q: %w", s.noun, s.subject(next).Name, result.Error)
 	case result.RowsAffected == 0:
@@ -192,14 +231,20 @@ func (s *Store[T]) Delete(ctx context.Context, caller auth.Caller, id uuid.UUID)
 		if err != nil {
 			return err
 		}
-		if err := s.deleting(c, &old); err != nil {
+		return s.remove(c, &old)
+	})
+}
+
+func (s *Store[T]) remove(c *change, old *T) error {
+	if s.deleting != nil {
+		if err := s.deleting(c, old); err != nil {
 			return err
 		}
-		if err := c.Delete(&old).Error; err != nil {
-			return fmt.Errorf("delete %s %s: %w", s.noun, id, err)
-		}
-		return c.record(audit.Deleted, s.subject(&old), map[string]any{"entity": old})
-	})
+	}
+	if err := c.Delete(old).Error; err != nil {
+		return fmt.Errorf("delete %s %s: %w", s.noun, s.meta(old).ID, err)
+	}
+	return s.announce(c, audit.Deleted, nil, old)
 }
 
 // exists tells whether a row of table meets the condition.

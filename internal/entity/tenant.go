@@ -55,7 +55,7 @@ func (s *Service) InsertTenant(tx *db.Tx, title string) (uuid.UUID, error) {
 		return uuid.Nil, err
 	}
 	created := tenant{Version: 1, Title: title}
-	created.ID, created.CreatedTime = newID()
+	created.ID, created.CreatedTime = model.NewID()
 	if err := tx.Create(&created).Error; err != nil {
 		return uuid.Nil, fmt.Errorf("create tenant %q: %w", title, err)
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 
+	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/series"
 	"github.com/millrace/millrace/internal/series/pebbleseries"
@@ -28,7 +29,7 @@ func historyOf(t *testing.T, points []series.Point, keys ...string) *Service {
 	for _, key := range keys {
 		seriestest.Write(t, store, uuid.Nil, key, points...)
 	}
-	return New(store, nil)
+	return New(store, nil, &live.Hub{})
 }
 
 func expectSamples(t *testing.T, service *Service, query Query, want ...Sample) {

@@ -4,6 +4,7 @@ package telemetry
 
 import (
 	"github.com/millrace/millrace/internal/latest"
+	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/series"
 )
 
@@ -11,9 +12,10 @@ import (
 type Service struct {
 	series series.Store
 	latest latest.Store
+	live   *live.Hub
 }
 
 // New makes a Service on two stores, which stay the caller's to close.
-func New(s series.Store, l latest.Store) *Service {
-	return &Service{series: s, latest: l}
+func New(s series.Store, l latest.Store, hub *live.Hub) *Service {
+	return &Service{series: s, latest: l, live: hub}
 }

@@ -65,7 +65,7 @@ func (r *rig) check(err error) {
 
 func (r *rig) restart() {
 	var err error
-	r.sources.Alarms, err = alarm.Open(r.Context(), r.sources.DB)
+	r.sources.Alarms, err = alarm.Open(r.Context(), alarm.Sources{DB: r.sources.DB})
 	r.check(err)
 	r.engine = NewEngine(r.sources, 0)
 }

@@ -1,0 +1,25 @@
+// Package attribute keeps the attributes of entities, in three scopes.
+package attribute
+
+import (
+	"context"
+
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/live"
+	"github.com/millrace/millrace/internal/model"
+)
+
+// Sources are what the service works with.
+type Sources struct {
+	DB       db.DB
+	Entities *entity.Service
+	Live     *live.Hub
+	Limits   model.Limits
+}
+
+// Service is safe for concurrent use.
+type Service struct{ sources Sources }
+
+// Open makes the service. Call it before the first write to an entity.
+func Open(_ context.Context, sources Sources) (*Service, error) { return &Service{sources}, nil }

@@ -1,0 +1,29 @@
+// Package bulk takes data in from spreadsheets and gives it out as files.
+package bulk
+
+import (
+	"context"
+
+	"github.com/millrace/millrace/internal/attribute"
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/readings"
+	"github.com/millrace/millrace/internal/telemetry"
+)
+
+// Sources are what the service works with.
+type Sources struct {
+	DB         db.DB
+	Entities   *entity.Service
+	Attributes *attribute.Service
+	Telemetry  *telemetry.Service
+	Readings   *readings.Service
+	Limits     model.Limits
+}
+
+// Service is safe for concurrent use.
+type Service struct{ sources Sources }
+
+// Open makes the service. Call it before the first write to an entity.
+func Open(_ context.Context, sources Sources) (*Service, error) { return &Service{sources}, nil }
