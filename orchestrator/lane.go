@@ -21,6 +21,7 @@ type lane struct {
 
 	workspace *workspace
 	tries     tries
+	inbox     inbox
 	nextBeat  time.Time
 	jobs      chan func()
 	caughtUp  chan *catchUp
@@ -69,6 +70,7 @@ func (l *lane) serve(stop context.Context) {
 		switches := l.Control.Switches()
 		l.catchUp(stop, turn)
 		l.runNext(ctx)
+		l.hearEvents(ctx)
 		l.tend(ctx)
 
 		grown := l.Journal.Grown(l.index)
@@ -84,6 +86,7 @@ func (l *lane) serve(stop context.Context) {
 			l.endCatchUp(ended)
 		case <-timer.C:
 		case <-grown:
+		case <-l.inbox.announced:
 		case <-switches.Outdated():
 		case <-stop.Done():
 		}
@@ -100,6 +103,7 @@ func (l *lane) idleFor(switches *runtime.Switches, waiting bool) time.Duration {
 		}
 	}
 	consider(waiting && !switches.Stopped, l.nextRun())
+	consider(l.inbox.mayHaveEvents() && !switches.Stopped, l.inbox.nextAt)
 	for _, s := range l.stores {
 		consider(l.canCatchUp(s, switches), s.retryAt)
 		consider(!s.releaseAt.IsZero(), s.releaseAt)

@@ -22,6 +22,7 @@ var (
 type metrics struct {
 	outcomes *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
+	events   *prometheus.CounterVec
 	// nodes are by position. Looking up labels for every batch would show in a profile.
 	nodes []nodeMetrics
 }
@@ -39,6 +40,9 @@ func newMetrics(version runtime.Version) *metrics {
 		seconds: prometheus.NewHistogramVec(prometheus.HistogramOpts{
 			Name: "millrace_node_batch_seconds", Help: "Time that a batch spent in the node.", Buckets: prometheus.ExponentialBuckets(0.0001, 4, 9),
 		}, []string{"node"}),
+		events: prometheus.NewCounterVec(prometheus.CounterOpts{
+			Name: "millrace_events_total", Help: "Events, such as ENTITY_CREATED, that the lanes have taken.",
+		}, []string{"type"}),
 	}
 	for _, node := range version.Nodes {
 		outcomes := map[report.Status]prometheus.Counter{}
@@ -74,12 +78,14 @@ func (m *metrics) observeArchive(run tracelog.ArchiveRun) {
 // Describe implements prometheus.Collector.
 func (o *Orchestrator) Describe(descs chan<- *prometheus.Desc) {
 	prometheus.DescribeByCollect(o, descs)
+	o.metrics.events.Describe(descs) // it has nothing to collect before the first event
 }
 
 // Collect implements prometheus.Collector.
 func (o *Orchestrator) Collect(out chan<- prometheus.Metric) {
 	o.metrics.outcomes.Collect(out)
 	o.metrics.seconds.Collect(out)
+	o.metrics.events.Collect(out)
 	gauge := func(desc *prometheus.Desc, value float64, labels ...string) {
 		out <- prometheus.MustNewConstMetric(desc, prometheus.GaugeValue, value, labels...)
 	}

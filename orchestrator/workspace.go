@@ -45,15 +45,7 @@ func (w *workspace) newPass(switches *runtime.Switches, raws []report.Raw, store
 // commit makes a pass last in one transaction: its traces, its stages' changes and the cursors' moves.
 func (o *Orchestrator) commit(ctx context.Context, p *pass, moves []db.Change) error {
 	changes := slices.Concat(moves, p.Changes, []db.Change{p.recorder.Change(p.costs)})
-	err := o.DB.WriteBehind(ctx, func(tx *db.Tx) error {
-		for _, change := range changes {
-			if err := change(tx); err != nil {
-				return err
-			}
-		}
-		return nil
-	})
-	if err != nil {
+	if err := o.DB.WriteBehind(ctx, db.Together(changes)); err != nil {
 		return fmt.Errorf("commit %d reports: %w", len(p.reports), err)
 	}
 	o.metrics.observe(p.recorder.Runs(), p.costs)

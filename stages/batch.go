@@ -14,6 +14,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/event"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/report"
 )
@@ -32,6 +33,12 @@ type Holder interface {
 	Release(ctx context.Context, now time.Time) (next time.Time, err error)
 	// Sync makes durable what has been written. It gives the first position that is still held back.
 	Sync(ctx context.Context) (heldFrom int64, err error)
+}
+
+// Listener is a stage that also takes the events of its lane's entities. It misses those that come while it is off.
+type Listener interface {
+	// Hear adds what the events cause to the batch, which has no reports. After an error it is given them again.
+	Hear(ctx context.Context, batch *Batch, events []event.Event) error
 }
 
 // Directory is what stages need to know of devices and profiles. Nil means unknown.

@@ -39,6 +39,18 @@ type DB interface {
 // so it touches memory only through Tx.AfterCommit. It must not start another write.
 type Change func(tx *Tx) error
 
+// Together makes one change of several, in their order.
+func Together(changes []Change) Change {
+	return func(tx *Tx) error {
+		for _, change := range changes {
+			if err := change(tx); err != nil {
+				return err
+			}
+		}
+		return nil
+	}
+}
+
 // Tx is an open transaction.
 type Tx struct {
 	*gorm.DB
