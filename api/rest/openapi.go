@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"net/http"
 	"reflect"
 	"strings"
-	"sync"
 	"unicode/utf8"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -74,16 +72,4 @@ type uuidSchema struct{}
 // Schema implements huma.SchemaProvider.
 func (uuidSchema) Schema(huma.Registry) *huma.Schema {
 	return &huma.Schema{Type: huma.TypeString, Format: "uuid"}
-}
-
-func (s *server) documentRoutes() {
-	document := sync.OnceValues(s.api.OpenAPI().MarshalJSON)
-	s.handlePlain(get(documentPath, public, "Read this OpenAPI document"), func(c *gin.Context) {
-		body, err := document()
-		if err != nil {
-			fail(c, fmt.Errorf("write the OpenAPI document: %w", err))
-			return
-		}
-		c.Data(http.StatusOK, jsonType, body)
-	})
 }

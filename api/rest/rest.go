@@ -57,7 +57,6 @@ func New(services Services) http.Handler {
 	engine := newEngine()
 	s := &server{Services: services, engine: engine, api: newAPI(engine)}
 	s.actionRoutes()
-	s.documentRoutes()
 	s.authRoutes()
 	s.apiKeyRoutes()
 	s.profileRoutes()

@@ -25,6 +25,8 @@ var publicRoutes = []string{
 	"GET /healthz",
 	"GET /readyz",
 	"GET /v3/api-docs",
+	"GET /swagger-ui",
+	"GET /swagger-ui/*file",
 }
 
 var ginParameter = regexp.MustCompile(`:(\w+)`)
@@ -55,6 +57,9 @@ func TestOpenAPIDescribesEveryRoute(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, r := range f.engine().Routes() {
+		if strings.HasPrefix(r.Path, explorerPath) {
+			continue
+		}
 		operation, described := document.Paths[ginParameter.ReplaceAllString(r.Path, "{$1}")][strings.ToLower(r.Method)]
 		if open := len(operation.Security) == 0; !described || open != slices.Contains(publicRoutes, r.Method+" "+r.Path) {
 			t.Errorf("%s %s: described %t, as public %t", r.Method, r.Path, described, open)
