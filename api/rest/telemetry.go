@@ -16,7 +16,7 @@ import (
 )
 
 func (s *server) telemetryRoutes() {
-	const entity = "/api/plugins/telemetry/{entityType}/{entityId}"
+	const entity = "/api/plugins/telemetry/{entityType}/{id}"
 	handle(s, get(entity+"/keys/timeseries", tenantUsers, "List the keys that have a latest value").withBareErrors(), s.listSeriesKeys)
 	handle(s, get(entity+"/values/timeseries", tenantUsers, "Read latest values, or history between two times").withBareErrors(), s.readSeries)
 }
@@ -24,7 +24,7 @@ func (s *server) telemetryRoutes() {
 // TelemetryPath names the entity of a telemetry route.
 type TelemetryPath struct {
 	EntityType string    `path:"entityType" doc:"DEVICE."`
-	EntityID   uuid.UUID `path:"entityId"`
+	EntityID   uuid.UUID `path:"id"`
 }
 
 func (s *server) mayReadTelemetry(ctx context.Context, path TelemetryPath) error {

@@ -94,7 +94,7 @@ func TestTelemetryRefusalsAreBareText(t *testing.T) {
 		{f.admin, ranged + "&agg=MEDIAN", "", 400, "agg "},
 		{f.admin, ranged + "&agg=SUM&interval=1", "", 400, "the range makes over 10000 buckets"},
 		{f.admin, strings.Replace(ranged, "DEVICE", "PUMP", 1), "", 400, "entityType"},
-		{f.admin, "GET /api/plugins/telemetry/DEVICE/7/keys/timeseries", "", 400, "entityId: "},
+		{f.admin, "GET /api/plugins/telemetry/DEVICE/7/keys/timeseries", "", 400, "id: "},
 		{f.admin, telemetryOf(unknown) + "/keys/timeseries", "", 404, "Device with id [" + unknown.String()},
 	} {
 		if body := e.as.send(e.line, "").want(e.status).Body.String(); !strings.HasPrefix(body, e.holds) {

@@ -24,6 +24,13 @@ type Store interface {
 	Close() error
 }
 
+// CopyError means that the store has taken a write, and that only its copy for other programs is behind.
+type CopyError struct{ Cause error }
+
+func (e CopyError) Error() string { return e.Cause.Error() }
+
+func (e CopyError) Unwrap() error { return e.Cause }
+
 // Row is new values of one entity.
 type Row struct {
 	Entity uuid.UUID

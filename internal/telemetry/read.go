@@ -3,6 +3,7 @@ package telemetry
 import (
 	"context"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"time"
@@ -16,6 +17,9 @@ import (
 // MaxSamples is the greatest limit of a raw read, and the most samples that one
 // answer holds over all its keys.
 const MaxSamples = 1_000_000
+
+// scanPage is large beside the chunk and the head that each read passes over again.
+const scanPage = 16 << 10
 
 // Query selects history in ThingsBoard's terms: StartTs <= ts < EndTs, in Unix milliseconds.
 type Query struct {
@@ -53,6 +57,42 @@ func (s *Service) Latest(ctx context.Context, entity uuid.UUID, keys ...string) 
 		return nil, fmt.Errorf("read latest values: %w", err)
 	}
 	return values, nil
+}
+
+// LatestOf returns one key's newest reading for each of many entities, by index. Where there is none, its value has KindNone.
+func (s *Service) LatestOf(ctx context.Context, entities []uuid.UUID, key string) ([]model.Newest, error) {
+	values := make([]model.Newest, len(entities))
+	for i, entity := range entities {
+		found, err := s.Latest(ctx, entity, key)
+		if err != nil {
+			return nil, err
+		}
+		values[i] = found[key]
+	}
+	return values, nil
+}
+
+// Scan yields a key's points with fromMs <= ts < toMs, oldest first. It holds one page of them at a time.
+func (s *Service) Scan(ctx context.Context, entity uuid.UUID, key string, fromMs, toMs int64) iter.Seq2[series.Point, error] {
+	return func(yield func(series.Point, error) bool) {
+		query := series.Query{Entity: entity, Key: key, From: nanoseconds(fromMs), To: nanoseconds(toMs), Limit: scanPage}
+		for {
+			points, err := s.series.Read(ctx, query)
+			if err != nil {
+				yield(series.Point{}, fmt.Errorf("read history: %w", err))
+				return
+			}
+			for _, point := range points {
+				if !yield(point, nil) {
+					return
+				}
+			}
+			if len(points) < scanPage {
+				return
+			}
+			query.From = points[len(points)-1].Time + 1
+		}
+	}
 }
 
 // History returns the samples of each key that has any in the range.

@@ -3,6 +3,8 @@
 package telemetry
 
 import (
+	"sync"
+
 	"github.com/millrace/millrace/internal/latest"
 	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/series"
@@ -13,6 +15,9 @@ type Service struct {
 	series series.Store
 	latest latest.Store
 	live   *live.Hub
+
+	admitting sync.Mutex
+	editions  keyEditions
 }
 
 // New makes a Service on two stores, which stay the caller's to close.

@@ -1,0 +1,98 @@
+package readings
+
+import (
+	"context"
+	"strings"
+
+	"github.com/millrace/millrace/internal/audit"
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/series"
+	"github.com/millrace/millrace/internal/telemetry"
+)
+
+// auditedReadings keeps the audit log from becoming a second history.
+const auditedReadings = 1000
+
+// Row is readings of one entity.
+type Row struct {
+	Subject  auth.Subject
+	Readings []model.Reading
+}
+
+// Save stores readings as history and latest values. A read that follows sees them.
+func (s *Service) Save(ctx context.Context, caller auth.Caller, id model.EntityID, readings []model.Reading) error {
+	subject, err := s.sources.Entities.Subject(ctx, caller, auth.Write, id)
+	if err != nil {
+		return err
+	}
+	if len(readings) == 0 {
+		return model.Invalidf(`there are no readings: send some, such as {"rpm":1480}`)
+	}
+	if err := s.Import(ctx, caller, []Row{{subject, readings}}); err != nil {
+		return err
+	}
+	entry := caller.Did(audit.TimeseriesUpdated, subject, describe(readings[:min(len(readings), auditedReadings)])).Telling(describe(readings), nil)
+	return s.sources.DB.Write(context.WithoutCancel(ctx), func(tx *db.Tx) error { return audit.Record(tx, entry) })
+}
+
+// Import stores the history of many entities in one durable write, and moves their latest values.
+// It leaves no audit entry and emits no event. One row that is not allowed or not valid fails all.
+func (s *Service) Import(ctx context.Context, caller auth.Caller, rows []Row) error {
+	stored := make([]series.Row, len(rows))
+	for i, row := range rows {
+		if err := mayChange(caller, row.Subject); err != nil {
+			return err
+		}
+		for _, reading := range row.Readings {
+			if err := s.check(reading); err != nil {
+				return err
+			}
+		}
+		stored[i] = series.Row{Entity: row.Subject.ID, Readings: row.Readings, Name: row.Subject.Name}
+		if device := s.sources.Entities.Directory.Device(row.Subject.ID); device != nil {
+			stored[i].Label, stored[i].Profile = device.Label, s.sources.Entities.Directory.Profile(device.ProfileID)
+		}
+	}
+	return s.sources.Telemetry.Save(ctx, stored, s.sources.Limits.KeysPerDevice)
+}
+
+func mayChange(caller auth.Caller, subject auth.Subject) error {
+	if err := caller.Check(auth.Write, subject); err != nil {
+		return err
+	}
+	if subject.Type == auth.TypeEntityView {
+		return model.Invalidf("an entity view has no time series of its own: change those of the entity that it shows")
+	}
+	return nil
+}
+
+func (s *Service) check(reading model.Reading) error {
+	switch limit := s.sources.Limits.KeyBytes; {
+	case strings.TrimSpace(reading.Key) == "":
+		return model.Invalidf("a key is blank: give each reading a name")
+	case len(reading.Key) > limit:
+		return model.Invalidf("the key %.40q... is over the limit of %d bytes: shorten it", reading.Key, limit)
+	case reading.Value.Kind() == model.KindNone:
+		return model.Invalidf("%q is null: give it a value, or leave it out", reading.Key)
+	}
+	return nil
+}
+
+type sampleJSON struct {
+	Ts     int64                  `json:"ts"`
+	Values map[string]model.Value `json:"values"`
+}
+
+// describe gives readings as ThingsBoard's audit log and rule chains have them.
+func describe(readings []model.Reading) any {
+	var samples []sampleJSON
+	for i, reading := range readings {
+		if i == 0 || reading.Time != readings[i-1].Time {
+			samples = append(samples, sampleJSON{telemetry.Milliseconds(reading.Time), map[string]model.Value{}})
+		}
+		samples[len(samples)-1].Values[reading.Key] = reading.Value
+	}
+	return map[string]any{"timeseries": samples}
+}
