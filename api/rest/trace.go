@@ -13,6 +13,7 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/google/uuid"
 
+	"github.com/millrace/millrace/internal/alarm"
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/outbox"
@@ -60,7 +61,7 @@ func (s *server) findTrace(ctx context.Context, path TracePath) (report.TraceID,
 
 type traceWithEffectsJSON struct {
 	tracelog.Trace
-	Alarms   []alarmJSON      `json:"alarms" doc:"Those that the report raised or cleared, as they are now."`
+	Alarms   []alarm.Info     `json:"alarms" doc:"Those that the report raised or cleared, as they are now."`
 	Commands []outbox.Command `json:"commands"`
 }
 
@@ -68,13 +69,8 @@ func (s *server) getTrace(ctx context.Context, in *TracePath) (found traceWithEf
 	if _, found.Trace, err = s.findTrace(ctx, *in); err != nil {
 		return found, err
 	}
-	alarms, err := s.Alarms.ByTrace(ctx, found.TraceID)
-	if err != nil {
+	if found.Alarms, err = s.Alarms.ByTrace(ctx, found.TraceID); err != nil {
 		return found, err
-	}
-	found.Alarms = []alarmJSON{}
-	for _, alarm := range alarms {
-		found.Alarms = append(found.Alarms, s.alarmToJSON(alarm))
 	}
 	commands, err := s.Outbox.ByTrace(ctx, found.TraceID)
 	found.Commands = append([]outbox.Command{}, commands...)

@@ -5,18 +5,18 @@ import (
 	"errors"
 
 	"github.com/google/uuid"
-	"gorm.io/gorm"
 
+	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/model"
 )
 
-// Draft is changes to alarms that are not committed yet. Its own reads see them.
+// Draft is rules' changes to alarms that are not committed yet. Its own reads see them.
 type Draft struct {
 	service *Service
-	// changed is in the order of first change, so a cleared alarm comes before its successor.
-	changed []*model.Alarm
-	newest  map[slot]*model.Alarm
+	// revisions are in order, so a cleared alarm comes before its successor.
+	revisions []*revision
+	newest    map[slot]*revision
 }
 
 type slot struct {
@@ -25,40 +25,50 @@ type slot struct {
 }
 
 // Draft starts with no changes.
-func (s *Service) Draft() *Draft { return &Draft{service: s, newest: map[slot]*model.Alarm{}} }
+func (s *Service) Draft() *Draft { return &Draft{service: s, newest: map[slot]*revision{}} }
 
 // Empty tells whether nothing has been put.
-func (d *Draft) Empty() bool { return len(d.changed) == 0 }
+func (d *Draft) Empty() bool { return len(d.revisions) == 0 }
 
 // Active gives the alarm that is not cleared, or nil. The caller changes only a copy.
 func (d *Draft) Active(originator uuid.UUID, alarmType string) *model.Alarm {
-	switch alarm := d.newest[slot{originator, alarmType}]; {
-	case alarm == nil:
+	switch held := d.newest[slot{originator, alarmType}]; {
+	case held == nil:
 		return d.service.activeOf(originator, alarmType)
-	case alarm.Cleared:
+	case held.after.Cleared:
 		return nil
 	default:
-		return alarm
+		return &held.after
 	}
 }
 
 // Put adds a new alarm, whose Version is 0, or a changed copy of an active one.
+// Changes to nothing but EndTs and Details merge, and nobody is told of them.
 func (d *Draft) Put(alarm model.Alarm) {
 	key := slot{alarm.OriginatorID, alarm.Type}
-	if held := d.newest[key]; held != nil && held.ID == alarm.ID {
-		*held = alarm
+	var before *model.Alarm
+	switch held := d.newest[key]; {
+	case held == nil || held.after.ID != alarm.ID:
+		if alarm.Version > 0 {
+			before = d.service.activeOf(key.originator, key.alarmType)
+		}
+	case held.onlyProlongs():
+		held.after = alarm
 		return
+	default:
+		before, alarm.Version = &held.after, held.after.Version+1
 	}
-	d.newest[key], d.changed = &alarm, append(d.changed, &alarm)
+	next := &revision{before: before, after: alarm}
+	d.newest[key], d.revisions = next, append(d.revisions, next)
 }
 
 // Apply is a db.Change. It gives a model.ErrConflict if someone else has
 // changed one of the alarms; a new Draft then sees what they did.
 func (d *Draft) Apply(tx *db.Tx) error {
-	for _, alarm := range d.changed {
-		err := d.service.store(tx, *alarm)
+	for _, r := range d.revisions {
+		err := d.service.applyRule(tx, *r)
 		if errors.Is(err, model.ErrConflict) {
-			return errors.Join(err, d.service.reload(d.service.db.Read(context.Background()), alarm.OriginatorID))
+			return errors.Join(err, d.service.reload(d.service.db.Read(context.Background()), r.after.OriginatorID))
 		}
 		if err != nil {
 			return err
@@ -67,22 +77,19 @@ func (d *Draft) Apply(tx *db.Tx) error {
 	return nil
 }
 
-// store writes the next version of an alarm.
-func (s *Service) store(tx *db.Tx, alarm model.Alarm) error {
-	var stored int64
-	var err error
-	if alarm.Version++; alarm.Version == 1 {
-		created := tx.Create(&alarm)
-		stored, err = created.RowsAffected, created.Error
-	} else {
-		stored, err = tx.Run(`UPDATE alarm SET severity = ?, acknowledged = ?, cleared = ?, end_ts = ?, ack_ts = ?, clear_ts = ?,
-			details = ?, clear_trace_id = ?, version = version + 1 WHERE id = ? AND version = ? AND (NOT cleared OR ?)`,
-			string(alarm.Severity), alarm.Acknowledged, alarm.Cleared, alarm.EndTs, alarm.AckTs, alarm.ClearTs,
-			string(alarm.Details), alarm.ClearTraceID, alarm.ID.String(), alarm.Version-1, alarm.Cleared)
+func (s *Service) applyRule(tx *db.Tx, r revision) error {
+	if r.onlyProlongs() {
+		return s.prolong(tx, r.after)
 	}
-	if errors.Is(err, gorm.ErrDuplicatedKey) || err == nil && stored == 0 {
-		return model.Conflictf("alarm %s was changed by someone else", alarm.ID)
+	// The originator may have been deleted or given away since the rule saw it.
+	originator, exists, err := s.originatorOf(tx, &r.after)
+	if err != nil {
+		return err
 	}
-	tx.AfterCommit(func() { s.remember(alarm) })
+	if !exists {
+		return conflict(&r.after)
+	}
+	r.after.CustomerID = originator.CustomerID
+	_, err = s.commit(tx, origin{Caller: auth.Internal(r.after.TenantID), rule: true, originator: originator}, r)
 	return err
 }

@@ -2,6 +2,7 @@
 package alarm
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -10,6 +11,7 @@ import (
 	"github.com/google/uuid"
 	"gorm.io/gorm"
 
+	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/live"
@@ -19,16 +21,18 @@ import (
 
 // Service stores alarms, and holds the active ones in memory for the rules. Methods may run concurrently.
 type Service struct {
-	db db.DB
-	// OnCleared, if set before the first call, runs in the transaction in which a person clears an alarm.
-	OnCleared func(*db.Tx, model.Alarm) error
+	db        db.DB
+	entities  *entity.Service
+	relations *relation.Service
+	live      *live.Hub
+	observers []func(*db.Tx, Change) error
 
 	mu sync.RWMutex
 	// active is by originator. An alarm in it never changes.
 	active map[uuid.UUID][]*model.Alarm
 }
 
-// Sources are what the service works with.
+// Sources are what the service works with. Draft and Covers need only DB.
 type Sources struct {
 	DB        db.DB
 	Entities  *entity.Service
@@ -36,10 +40,16 @@ type Sources struct {
 	Live      *live.Hub
 }
 
-// Open loads the active alarms.
+// Open loads the active alarms. Call it before the first write to an entity.
 func Open(ctx context.Context, sources Sources) (*Service, error) {
-	s := &Service{db: sources.DB, active: map[uuid.UUID][]*model.Alarm{}}
-	var active []model.Alarm
+	s := &Service{
+		db: sources.DB, entities: sources.Entities, relations: sources.Relations, live: cmp.Or(sources.Live, &live.Hub{}),
+		active: map[uuid.UUID][]*model.Alarm{},
+	}
+	if s.entities != nil {
+		s.entities.Observe(s.followEntity)
+	}
+	var active []*model.Alarm
 	if err := s.db.Read(ctx).Where("NOT cleared").Find(&active).Error; err != nil {
 		return nil, fmt.Errorf("load the active alarms: %w", err)
 	}
@@ -47,6 +57,19 @@ func Open(ctx context.Context, sources Sources) (*Service, error) {
 		s.remember(alarm)
 	}
 	return s, nil
+}
+
+// Change is an alarm being raised, escalated, acknowledged or cleared. Deleting an active alarm counts as clearing it.
+type Change struct {
+	model.AlarmEvent
+	Originator auth.Subject
+	// ByRule marks a change that came through a Draft.
+	ByRule bool
+}
+
+// Observe has observer called in the transaction of each Change, which its error undoes. Call it before the first write.
+func (s *Service) Observe(observer func(tx *db.Tx, change Change) error) {
+	s.observers = append(s.observers, observer)
 }
 
 func (s *Service) activeOf(originator uuid.UUID, alarmType string) *model.Alarm {
@@ -60,13 +83,13 @@ func (s *Service) activeOf(originator uuid.UUID, alarmType string) *model.Alarm 
 	return nil
 }
 
-// remember takes an alarm as it has been committed.
-func (s *Service) remember(alarm model.Alarm) {
+// remember takes an alarm as it has been committed, and keeps it.
+func (s *Service) remember(alarm *model.Alarm) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	others := slices.DeleteFunc(s.active[alarm.OriginatorID], func(held *model.Alarm) bool { return held.ID == alarm.ID })
 	if !alarm.Cleared {
-		others = append(others, &alarm)
+		others = append(others, alarm)
 	}
 	s.setActive(alarm.OriginatorID, others)
 }
@@ -98,7 +121,10 @@ func (s *Service) Covers(ctx context.Context, originator uuid.UUID, alarmType st
 }
 
 // ByTrace lists the alarms that a report raised or cleared.
-func (s *Service) ByTrace(ctx context.Context, traceID string) (alarms []model.Alarm, err error) {
-	err = s.db.Read(ctx).Where("trace_id = ? OR cleared AND clear_trace_id = ?", traceID, traceID).Order("id").Find(&alarms).Error
-	return alarms, err
+func (s *Service) ByTrace(ctx context.Context, traceID string) ([]Info, error) {
+	alarms, err := findAll(s.db.Read(ctx).Where("trace_id = ? OR cleared AND clear_trace_id = ?", traceID, traceID))
+	if err != nil {
+		return nil, err
+	}
+	return s.describeAll(ctx, alarms)
 }

@@ -96,26 +96,13 @@ func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
 		return err
 	}
 	a.Entities.OnRevoked(a.connections.Disconnect)
-	a.Alarms.OnCleared = a.followClear
+	a.Alarms.Observe(a.followPeople)
 	if a.Actions, err = action.Open(ctx, stores.DB, a.settings.Ports); err != nil {
 		return err
 	}
 	held := func() bool { return !a.Control.Switches().On(runtime.Dispatch) }
 	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a), held)
 	return err
-}
-
-// followClear has a person's clear start the same actions as a rule's, so that it turns the siren off.
-func (a *App) followClear(tx *db.Tx, cleared model.Alarm) error {
-	cause := action.Cause{Device: a.Entities.Directory.Device(cleared.OriginatorID), Sender: cleared.SenderID, Requested: true}
-	if cause.Device == nil {
-		cause.Device = &model.Device{ID: cleared.OriginatorID, TenantID: cleared.TenantID}
-	}
-	if err := cause.Trace.UnmarshalText([]byte(cleared.TraceID)); err != nil {
-		return err
-	}
-	commands, _ := a.Actions.Commands(model.AlarmEvent{Change: model.AlarmCleared, Alarm: cleared}, cause) // a failed one says why itself
-	return a.Outbox.Add(tx, commands)
 }
 
 // SendRPC tries the device's own connections, and then the broker that it reports through.

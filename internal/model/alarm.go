@@ -29,9 +29,11 @@ type Alarm struct {
 	EndTs          int64
 	AckTs          int64
 	ClearTs        int64
+	AssigneeID     uuid.UUID
+	AssignTs       int64
 	Details        json.RawMessage `gorm:"serializer:json"`
 	Propagation    Propagation     `gorm:"serializer:json"`
-	// TraceID and ClearTraceID name the reports that raised and cleared it.
+	// TraceID and ClearTraceID name the reports that raised and cleared it, if reports did.
 	TraceID      string
 	ClearTraceID string
 	// SenderID delivered the report that raised it. A command may have to go back that way.
@@ -63,11 +65,12 @@ type Propagation struct {
 // AlarmChange is a change of an alarm that an action can follow.
 type AlarmChange string
 
-// The changes that rules make.
+// Escalation is a rise in severity.
 const (
-	AlarmRaised    AlarmChange = "RAISED"
-	AlarmEscalated AlarmChange = "ESCALATED"
-	AlarmCleared   AlarmChange = "CLEARED"
+	AlarmRaised       AlarmChange = "RAISED"
+	AlarmEscalated    AlarmChange = "ESCALATED"
+	AlarmAcknowledged AlarmChange = "ACKNOWLEDGED"
+	AlarmCleared      AlarmChange = "CLEARED"
 )
 
 // AlarmEvent is a change, with the alarm as it left it.
