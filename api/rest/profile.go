@@ -24,7 +24,7 @@ func (s *server) profileRoutes() {
 }
 
 func (s *server) setDefaultProfile(ctx context.Context, in *IDPath) (entity.DeviceProfileJSON, error) {
-	profile, err := s.Entities.SetDefaultProfile(ctx, callerOf(ctx), in.ID)
+	profile, err := s.Entities.Profiles.SetDefault(ctx, callerOf(ctx), in.ID)
 	return profile.JSON(), err
 }
 
@@ -39,7 +39,7 @@ type deviceProfileInfoJSON struct {
 }
 
 func (s *server) defaultProfileInfo(ctx context.Context, _ *none) (deviceProfileInfoJSON, error) {
-	profile, err := s.Entities.DefaultProfile(ctx, callerOf(ctx))
+	profile, err := s.Entities.Profiles.Default(ctx, callerOf(ctx))
 	p := profile.JSON()
 	return deviceProfileInfoJSON{p.ID, p.TenantID, p.Name, p.Image, p.DefaultDashboardID, p.Type, p.TransportType}, err
 }

@@ -5,19 +5,18 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"reflect"
 
 	"github.com/google/uuid"
 	"gorm.io/gorm"
 
 	"github.com/millrace/millrace/internal/audit"
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/model"
 )
 
-const (
-	accessTokenType = "ACCESS_TOKEN"
-	tokenLength     = 20
-)
+const tokenLength = 20
 
 // Credentials are how a device proves who it is. Each device has one set.
 type Credentials struct {
@@ -25,9 +24,9 @@ type Credentials struct {
 	CreatedTime      int64     `json:"createdTime"`
 	Version          int64     `json:"version"`
 	DeviceID         uuid.UUID `json:"deviceId"`
-	CredentialsType  string    `json:"credentialsType" required:"true" doc:"ACCESS_TOKEN."`
-	CredentialsID    string    `json:"credentialsId" doc:"The access token."`
-	CredentialsValue *string   `json:"credentialsValue"`
+	CredentialsType  string    `json:"credentialsType" required:"true" doc:"ACCESS_TOKEN, MQTT_BASIC, X509_CERTIFICATE or LWM2M_CREDENTIALS."`
+	CredentialsID    string    `json:"credentialsId" doc:"The access token. For the other types the server derives it."`
+	CredentialsValue *string   `json:"credentialsValue" doc:"A certificate in PEM, or for MQTT_BASIC and LWM2M_CREDENTIALS a JSON object as a string."`
 }
 
 // TableName is for GORM.
@@ -47,19 +46,26 @@ func insertCredentials(c *change, devices []Device) error {
 func credentialsError(err error) error {
 	switch {
 	case errors.Is(err, gorm.ErrDuplicatedKey):
-		return model.Invalidf("Device credentials are already assigned to another device: choose another access token")
+		return model.Invalidf("Device credentials are already assigned to another device: choose others")
 	case err != nil:
 		return fmt.Errorf("save device credentials: %w", err)
 	}
 	return nil
 }
 
-// Credentials reads those of a device.
-func (s *Service) Credentials(ctx context.Context, caller auth.Caller, device uuid.UUID) (Credentials, error) {
-	if _, err := s.DeviceFor(caller, auth.ReadCredentials, device); err != nil {
-		return Credentials{}, err
+// Credentials reads those of a device, which the audit log notes.
+func (s *Service) Credentials(ctx context.Context, caller auth.Caller, device uuid.UUID) (stored Credentials, _ error) {
+	found, err := s.DeviceFor(caller, auth.ReadCredentials, device)
+	if err != nil {
+		return stored, err
 	}
-	return s.loadCredentials(s.db.Read(ctx), device)
+	err = s.write(ctx, caller, func(c *change) error {
+		if stored, err = s.loadCredentials(c.DB, device); err != nil {
+			return err
+		}
+		return c.record(audit.CredentialsRead, auth.DeviceSubject(found), nil)
+	})
+	return stored, err
 }
 
 func (s *Service) loadCredentials(handle *gorm.DB, device uuid.UUID) (stored Credentials, _ error) {
@@ -75,40 +81,71 @@ func (s *Service) loadCredentials(handle *gorm.DB, device uuid.UUID) (stored Cre
 // SaveCredentials replaces those of next.DeviceID. Its id and version must match if they are given.
 func (s *Service) SaveCredentials(ctx context.Context, caller auth.Caller, next Credentials) (saved Credentials, err error) {
 	err = s.write(ctx, caller, func(c *change) error {
-		device, err := s.Devices.load(c.DB, caller, auth.WriteCredentials, next.DeviceID)
-		if err != nil {
-			return err
-		}
-		if saved, err = s.loadCredentials(c.DB, device.ID); err != nil {
-			return err
-		}
-		if err := next.checkReplaces(saved); err != nil {
-			return err
-		}
-		if next.CredentialsID != saved.CredentialsID {
-			device.AccessToken = next.CredentialsID
-			c.AfterCommit(func() { s.Directory.putDevice(device.listed()) })
-			s.revoke(c, device.ID)
-		}
-		saved.CredentialsID = next.CredentialsID
-		saved.Version++
-		if err := c.Table(saved.TableName()).Where("device_id = ?", device.ID).
-			Updates(map[string]any{"credentials_id": saved.CredentialsID, "version": saved.Version}).Error; err != nil {
-			return credentialsError(err)
-		}
-		return c.record(audit.CredentialsUpdated, device.subject(), map[string]any{"credentialsType": saved.CredentialsType})
+		saved = next
+		return s.replaceCredentials(c, &saved)
 	})
 	return saved, err
 }
 
-func (next Credentials) checkReplaces(stored Credentials) error {
+// SaveCredentialsIn is SaveCredentials inside a larger transaction, which must not be committed after an error.
+func (s *Service) SaveCredentialsIn(tx *db.Tx, caller auth.Caller, next Credentials) error {
+	return s.replaceCredentials(&change{Tx: tx, caller: caller}, &next)
+}
+
+// SaveWithCredentials saves a device and its credentials, or neither.
+func (s *Service) SaveWithCredentials(ctx context.Context, caller auth.Caller, device Device, credentials Credentials, policy NamePolicy) (saved Device, err error) {
+	err = s.write(ctx, caller, func(c *change) error {
+		saved = device
+		if err := s.Devices.saveUnder(c, &saved, policy); err != nil {
+			return err
+		}
+		next := credentials
+		next.ID, next.Version, next.DeviceID, saved.AccessToken = uuid.Nil, 0, saved.ID, ""
+		return s.replaceCredentials(c, &next)
+	})
+	return saved, err
+}
+
+func (s *Service) replaceCredentials(c *change, next *Credentials) error {
+	device, err := s.Devices.load(c.DB, c.caller, auth.WriteCredentials, next.DeviceID)
+	if err != nil {
+		return err
+	}
+	stored, err := s.loadCredentials(c.DB, device.ID)
+	if err != nil {
+		return err
+	}
+	if err := next.succeed(stored); err != nil {
+		return err
+	}
+	if err := c.Model(next).Select("version", "credentials_type", "credentials_id", "credentials_value").
+		Where("device_id = ?", device.ID).Updates(next).Error; err != nil {
+		return credentialsError(err)
+	}
+	if stored.Version++; !reflect.DeepEqual(*next, stored) {
+		token := next.accessToken()
+		c.AfterCommit(func() { s.Directory.setToken(device.ID, token) })
+		s.revoke(c, device.ID)
+	}
+	return c.record(audit.CredentialsUpdated, device.subject(), map[string]any{"credentialsType": next.CredentialsType})
+}
+
+// succeed checks and completes the credentials that replace stored.
+func (next *Credentials) succeed(stored Credentials) error {
 	switch {
-	case next.CredentialsType != accessTokenType:
-		return model.Invalidf("credentialsType %.40q is not supported: use %s", next.CredentialsType, accessTokenType)
 	case next.ID != uuid.Nil && next.ID != stored.ID:
 		return model.Invalidf("id is not that of the device's credentials: read them first, or leave it out")
 	case next.Version != 0 && next.Version != stored.Version:
 		return conflict("Device credentials")
 	}
-	return checkFields(field{"credentialsId", &next.CredentialsID, checkToken})
+	next.ID, next.CreatedTime, next.Version = stored.ID, stored.CreatedTime, stored.Version+1
+	return next.deriveID()
+}
+
+// accessToken is "" for the other types, whose ids are no secret and must not pass for tokens.
+func (next *Credentials) accessToken() string {
+	if next.CredentialsType != accessTokenType {
+		return ""
+	}
+	return next.CredentialsID
 }

@@ -1,9 +1,9 @@
 package entity
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -31,6 +31,8 @@ type Device struct {
 	// The server sets these.
 	FoldedName string `json:"-"`
 	LaneKey    int64  `json:"-"`
+	// Active is written by nothing that saves a device.
+	Active bool `json:"-" gorm:"->"`
 }
 
 // DeviceJSON is a device as ThingsBoard writes it.
@@ -62,14 +64,26 @@ func (j DeviceJSON) Entity() Device {
 
 func (s *Service) deviceStore() *Store[Device] {
 	return &Store[Device]{
-		noun: "Device", toJSON: func(d *Device) any { return d.JSON() },
+		noun: "Device", toJSON: (*Device).published,
 		listing: db.Listing{
-			Sort:   map[string]string{"createdTime": "created_time", "name": "name", "type": "type", "deviceProfileName": "type", "label": "label"},
+			Sort: map[string]string{
+				"createdTime": "created_time", "name": "name", "type": "type", "deviceProfileName": "type", "label": "label",
+				"customerTitle": "customer_title", "active": "active",
+			},
 			Search: []string{"name", "label"},
 		},
 		meta: func(d *Device) *model.Meta { return &d.Meta }, subject: (*Device).subject,
-		prepare: s.prepareDevice, saved: s.deviceSaved, deleting: s.deletingDevice,
+		customer: func(d *Device) *uuid.UUID { return &d.CustomerID },
+		prepare:  s.prepareDevice, saved: s.deviceSaved, deleting: s.deletingDevice,
 	}
+}
+
+func (d *Device) published() any {
+	form := d.JSON()
+	if bytes.Contains(d.DeviceData, []byte("SNMP")) { // whose settings hold passphrases
+		form.DeviceData = typeOnly(d.DeviceData, "transportConfiguration")
+	}
+	return form
 }
 
 func (d *Device) subject() auth.Subject {
@@ -109,7 +123,7 @@ func (d *Device) complete(profile *Profile, old *Device) {
 	if old == nil {
 		d.LaneKey, d.AccessToken = int64(model.LaneKey(d.TenantID, d.Name)), cmp.Or(d.AccessToken, generateToken())
 	} else {
-		d.LaneKey, d.AccessToken = old.LaneKey, ""
+		d.LaneKey, d.Active, d.AccessToken = old.LaneKey, old.Active, ""
 	}
 }
 
@@ -129,27 +143,12 @@ func (s *Service) prepareDevice(c *change, next, old *Device) error {
 	if err := next.check(); err != nil {
 		return err
 	}
-	if next.CustomerID != uuid.Nil {
-		if known, err := c.exists("customer", "id = ? AND tenant_id = ?", next.CustomerID, next.TenantID); err != nil || !known {
-			return cmp.Or(err, model.Invalidf("customerId %s is no customer of this tenant", next.CustomerID))
-		}
+	profile, err := s.Profiles.choose(c, next.ProfileID, next.Type)
+	if err != nil {
+		return err
 	}
-	profile, err := s.profileOf(c, next)
-	if err == nil {
-		next.complete(&profile, old)
-	}
-	return err
-}
-
-func (s *Service) profileOf(c *change, device *Device) (Profile, error) {
-	if device.ProfileID == uuid.Nil {
-		return s.profileNamed(c, device.Type)
-	}
-	profile, err := s.Profiles.load(c.DB, c.caller, auth.ReadInfo, device.ProfileID)
-	if errors.Is(err, model.ErrNotFound) {
-		err = model.Invalidf("deviceProfileId %s is no device profile", device.ProfileID)
-	}
-	return profile, err
+	next.complete(&profile, old)
+	return s.checkPackages(c, &profile, next.FirmwareID, next.SoftwareID)
 }
 
 func (s *Service) deviceSaved(c *change, next, old *Device) error {
@@ -166,12 +165,18 @@ func (s *Service) deviceSaved(c *change, next, old *Device) error {
 	if err != nil {
 		return err
 	}
+	if err := claimCodes(c, next, reach.aliases); err != nil {
+		return err
+	}
 	listed := next.listed()
 	c.AfterCommit(func() { s.Directory.putDevice(listed) })
-	return claimCodes(c, next, reach.aliases)
+	return nil
 }
 
 func (s *Service) deletingDevice(c *change, old *Device) error {
+	if err := refuseIfViewed(c, old.subject()); err != nil {
+		return err
+	}
 	c.AfterCommit(func() { s.Directory.removeDevice(old.ID) })
 	s.revoke(c, old.ID)
 	return nil

@@ -164,6 +164,20 @@ func (d *Directory) putDevice(listed *listedDevice) {
 	}
 }
 
+// setToken replaces a device's access token. With "" it has none.
+func (d *Directory) setToken(id uuid.UUID, token string) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	listed := d.devices[id]
+	if listed == nil {
+		return
+	}
+	delete(d.tokens, listed.token)
+	if listed.token = token; token != "" {
+		d.tokens[token] = listed
+	}
+}
+
 func (d *Directory) removeDevice(id uuid.UUID) {
 	d.mu.Lock()
 	defer d.mu.Unlock()

@@ -38,7 +38,7 @@ func (s *Store[T]) find(query *gorm.DB) (found []T, _ error) {
 }
 
 func (s *Store[T]) subjects(query *gorm.DB) ([]auth.Subject, error) {
-	found, err := s.find(query)
+	found, err := s.find(s.brief(query))
 	subjects := make([]auth.Subject, len(found))
 	for i := range found {
 		subjects[i] = s.subject(&found[i])
@@ -121,6 +121,7 @@ type Change struct {
 	Caller  auth.Caller
 	Subject auth.Subject
 	// Old and New are values such as a Device. Old is nil on creation, and New on deletion.
+	// They differ in TenantID for a device that moves to another tenant.
 	Old, New any
 }
 

@@ -2,13 +2,9 @@ package entity
 
 import (
 	"cmp"
-	"context"
 	"encoding/json"
-	"errors"
-	"fmt"
 
 	"github.com/google/uuid"
-	"gorm.io/gorm"
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
@@ -79,7 +75,11 @@ const defaultProfileData = `{"configuration":{"type":"DEFAULT"},"transportConfig
 
 func (s *Service) profileStore() *Store[Profile] {
 	return &Store[Profile]{
-		noun: "Device profile", toJSON: func(p *Profile) any { return p.JSON() },
+		noun: "Device profile", toJSON: (*Profile).published, bulky: []string{"profile_data", "pipeline", "earlier_pipelines"},
+		catalog: &catalog[Profile]{
+			member: "device", isDefault: func(p *Profile) *bool { return &p.Default },
+			blank: func(name string) Profile { return Profile{Name: name} },
+		},
 		listing: db.Listing{
 			Sort: map[string]string{
 				"createdTime": "created_time", "name": "name", "type": "type", "transportType": "transport_type",
@@ -93,6 +93,12 @@ func (s *Service) profileStore() *Store[Profile] {
 		},
 		prepare: s.prepareProfile, saved: s.profileSaved, deleting: s.deletingProfile,
 	}
+}
+
+func (p *Profile) published() any {
+	form := p.JSON()
+	form.Image, form.ProvisionDeviceKey, form.ProfileData = nil, nil, typeOnly(p.ProfileData, "provisionConfiguration")
+	return form
 }
 
 func (p *Profile) listed() *model.Profile {
@@ -156,29 +162,20 @@ func (s *Service) prepareProfile(c *change, next, old *Profile) error {
 			return err
 		}
 	} else {
-		// A tenant always has a default profile: only SetDefaultProfile moves the mark.
-		next.Pipeline, next.EarlierPipelines, next.Default = old.Pipeline, old.EarlierPipelines, next.Default || old.Default
+		next.Pipeline, next.EarlierPipelines = old.Pipeline, old.EarlierPipelines
 	}
-	return checkProfileIsUnique(c, next)
-}
-
-func checkProfileIsUnique(c *change, p *Profile) error {
-	if p.Default {
-		if taken, err := c.exists("device_profile", "tenant_id = ? AND is_default AND id <> ?", p.TenantID, p.ID); err != nil || taken {
-			return cmp.Or(err, model.Invalidf("default is true, but another profile is the default: save with false, then POST /api/deviceProfile/{id}/default"))
-		}
-	}
-	if taken, err := c.exists("device_profile", "provision_device_key = ? AND id <> ?", p.ProvisionDeviceKey, p.ID); err != nil || taken {
-		return cmp.Or(err, model.Invalidf("provisionDeviceKey belongs to another device profile"))
-	}
-	return nil
+	return cmp.Or(
+		s.Profiles.keepOneDefault(c, next, old),
+		s.checkDashboard(c, next.TenantID, next.DefaultDashboardID),
+		s.checkPackages(c, next, next.FirmwareID, next.SoftwareID),
+		c.refuseIf(model.Invalidf("provisionDeviceKey belongs to another device profile"),
+			"device_profile", "provision_device_key = ? AND id <> ?", next.ProvisionDeviceKey, next.ID),
+	)
 }
 
 func (s *Service) profileSaved(c *change, next, old *Profile) error {
-	if old != nil && old.Name != next.Name {
-		if err := c.Exec("UPDATE device SET type = ? WHERE device_profile_id = ?", next.Name, next.ID).Error; err != nil {
-			return fmt.Errorf("give the devices of profile %s its new name: %w", next.ID, err)
-		}
+	if err := s.Profiles.retypeMembers(c, next, old); err != nil {
+		return err
 	}
 	return s.relistProfile(c, next.ID)
 }
@@ -193,50 +190,19 @@ func (s *Service) relistProfile(c *change, id uuid.UUID) error {
 }
 
 func (s *Service) deletingProfile(c *change, old *Profile) error {
-	if old.Default {
-		return model.Invalidf("The default device profile cannot be deleted: make another the default first")
+	if err := s.Profiles.refuseIfNeeded(c, old); err != nil {
+		return err
 	}
-	if used, err := c.exists("device", "device_profile_id = ?", old.ID); err != nil || used {
-		return cmp.Or(err, model.Invalidf("Device profile %q still has devices: move or delete them first", old.Name))
+	// Only the profile itself and its devices, of which none is left, could use its packages.
+	along := &change{Tx: c.Tx, caller: c.caller, cascading: true}
+	if _, err := s.OTAPackages.removeFound(along, c.Where("device_profile_id = ?", old.ID)); err != nil {
+		return err
 	}
 	c.AfterCommit(func() { s.Directory.removeProfile(old.ID) })
 	return nil
 }
 
-// DefaultProfile reads the profile of devices that name none. Customer users may call it.
-func (s *Service) DefaultProfile(ctx context.Context, caller auth.Caller) (Profile, error) {
-	return s.defaultProfile(s.db.Read(ctx), caller)
-}
-
-func (s *Service) defaultProfile(handle *gorm.DB, caller auth.Caller) (Profile, error) {
-	return s.Profiles.take(handle.Where("tenant_id = ? AND is_default", caller.TenantID), caller, auth.ReadInfo, "default", true)
-}
-
-// SetDefaultProfile makes a profile its tenant's default.
-func (s *Service) SetDefaultProfile(ctx context.Context, caller auth.Caller, id uuid.UUID) (profile Profile, err error) {
-	err = s.write(ctx, caller, func(c *change) error {
-		if profile, err = s.Profiles.load(c.DB, caller, auth.Write, id); err != nil || profile.Default {
-			return err
-		}
-		const unmark = "UPDATE device_profile SET is_default = FALSE, version = version + 1 WHERE tenant_id = ? AND is_default"
-		if err := c.Exec(unmark, profile.TenantID).Error; err != nil {
-			return fmt.Errorf("unmark the default profile: %w", err)
-		}
-		profile.Default = true
-		return s.Profiles.save(c, &profile)
-	})
-	return profile, err
-}
-
 // profileNamed creates the profile if it is missing. No name means the default profile.
 func (s *Service) profileNamed(c *change, name string) (Profile, error) {
-	if name == "" {
-		return s.defaultProfile(c.DB, c.caller)
-	}
-	profile, err := s.Profiles.named(c.DB, c.caller, auth.ReadInfo, name)
-	if errors.Is(err, model.ErrNotFound) {
-		profile = Profile{Name: name}
-		err = s.Profiles.save(c, &profile)
-	}
-	return profile, err
+	return s.Profiles.choose(c, uuid.Nil, name)
 }

@@ -1,5 +1,5 @@
-// Package entity keeps tenants, device profiles and devices, and the view of
-// them that the pipeline reads from memory.
+// Package entity keeps tenants and what they own, and the view of devices
+// and their profiles that the pipeline reads from memory.
 package entity
 
 import (
@@ -43,6 +43,9 @@ func Open(ctx context.Context, database db.DB, checkAlarms func(json.RawMessage)
 	if err := s.openTenancy(ctx); err != nil {
 		return nil, fmt.Errorf("load tenants: %w", err)
 	}
+	if err := s.mendInventory(ctx); err != nil {
+		return nil, err
+	}
 	if err := s.loadDirectory(ctx); err != nil {
 		return nil, fmt.Errorf("load devices and profiles: %w", err)
 	}
@@ -50,7 +53,7 @@ func Open(ctx context.Context, database db.DB, checkAlarms func(json.RawMessage)
 }
 
 // OnRevoked has revoked called after a device is deleted or its credentials
-// change, on the goroutine that asked for it. Set it before the first write.
+// change. It must not block. Set it before the first write.
 func (s *Service) OnRevoked(revoked func(device uuid.UUID)) { s.revoked = revoked }
 
 func (s *Service) loadDirectory(ctx context.Context) error {
@@ -80,23 +83,10 @@ type change struct {
 	caller auth.Caller
 	// cascading marks the deletion of what belongs to a tenant or customer that is being deleted.
 	cascading bool
-	// afterwards is for calls that may block, which in AfterCommit would hold up every writer.
-	afterwards []func()
 }
 
 func (s *Service) write(ctx context.Context, caller auth.Caller, body func(*change) error) error {
-	var c change
-	err := s.db.Write(ctx, func(tx *db.Tx) error {
-		c = change{Tx: tx, caller: caller}
-		return body(&c)
-	})
-	if err != nil {
-		return err
-	}
-	for _, call := range c.afterwards {
-		call()
-	}
-	return nil
+	return s.db.Write(ctx, func(tx *db.Tx) error { return body(&change{Tx: tx, caller: caller}) })
 }
 
 func (c *change) record(action string, subject auth.Subject, data any) error {
@@ -104,5 +94,5 @@ func (c *change) record(action string, subject auth.Subject, data any) error {
 }
 
 func (s *Service) revoke(c *change, device uuid.UUID) {
-	c.afterwards = append(c.afterwards, func() { s.revoked(device) })
+	c.AfterCommit(func() { s.revoked(device) })
 }

@@ -36,9 +36,17 @@ type Store[T any] struct {
 	// nameColumn is "name" if empty.
 	nameColumn string
 	listing    db.Listing
-	meta       func(*T) *model.Meta
-	subject    func(*T) auth.Subject
-	// toJSON gives ThingsBoard's form, for the audit log and events.
+	// bulky lists the columns that brief forms leave out.
+	bulky   []string
+	meta    func(*T) *model.Meta
+	subject func(*T) auth.Subject
+	// customer is for a kind that can be given to one customer.
+	customer func(*T) *uuid.UUID
+	// catalog is for a kind of profile.
+	catalog *catalog[T]
+	// conceal takes from an entity that was read what is not the caller's to see.
+	conceal func(auth.Caller, *T)
+	// toJSON gives ThingsBoard's form, less secrets and bulk, for the audit log and events.
 	toJSON func(*T) any
 	// tenantOf is for a kind that can be created outside the caller's tenant.
 	tenantOf func(caller auth.Caller, next *T) uuid.UUID
@@ -50,72 +58,6 @@ type Store[T any] struct {
 	deleting func(c *change, old *T) error
 }
 
-// Get reads an entity.
-func (s *Store[T]) Get(ctx context.Context, caller auth.Caller, id uuid.UUID) (T, error) {
-	return s.load(s.service.db.Read(ctx), caller, auth.Read, id)
-}
-
-// Named reads the entity of the caller's tenant that has exactly this name.
-func (s *Store[T]) Named(ctx context.Context, caller auth.Caller, name string) (T, error) {
-	return s.named(s.service.db.Read(ctx), caller, auth.Read, name)
-}
-
-func (s *Store[T]) named(handle *gorm.DB, caller auth.Caller, op auth.Operation, name string) (T, error) {
-	return s.take(handle.Where("tenant_id = ? AND "+s.nameField()+" = ?", caller.TenantID, name), caller, op, s.nameField(), name)
-}
-
-func (s *Store[T]) nameField() string { return cmp.Or(s.nameColumn, "name") }
-
-func (s *Store[T]) load(handle *gorm.DB, caller auth.Caller, op auth.Operation, id uuid.UUID) (T, error) {
-	return s.take(handle.Where("id = ?", id), caller, op, "id", id)
-}
-
-// take reads the one entity that query finds, if the caller may do op to it.
-func (s *Store[T]) take(query *gorm.DB, caller auth.Caller, op auth.Operation, key string, value any) (none T, _ error) {
-	var found T
-	switch err := query.Take(&found).Error; {
-	case errors.Is(err, gorm.ErrRecordNotFound):
-		return none, s.notFound(key, value)
-	case err != nil:
-		return none, fmt.Errorf("read %s with %s %v: %w", s.noun, key, value, err)
-	}
-	if err := caller.Check(op, s.subject(&found)); err != nil {
-		return none, err
-	}
-	return found, nil
-}
-
-func (s *Store[T]) notFound(key string, value any) error {
-	return model.NotFoundf("%s with %s [%v] is not found", s.noun, key, value)
-}
-
-// Filter narrows a list.
-type Filter func(*gorm.DB) *gorm.DB
-
-// OfType keeps the entities of one type, or all of them if it is empty.
-func OfType(name string) Filter {
-	return func(query *gorm.DB) *gorm.DB {
-		if name == "" {
-			return query
-		}
-		return query.Where("type = ?", name)
-	}
-}
-
-// List reads a page of the entities of the caller's tenant.
-func (s *Store[T]) List(ctx context.Context, caller auth.Caller, link db.PageLink, filters ...Filter) (db.Page[T], error) {
-	var unassigned T
-	s.meta(&unassigned).TenantID = caller.TenantID
-	if err := caller.Check(auth.Read, s.subject(&unassigned)); err != nil {
-		return db.Page[T]{}, err
-	}
-	query := s.service.db.Read(ctx).Where("tenant_id = ?", caller.TenantID)
-	for _, filter := range filters {
-		query = filter(query)
-	}
-	return db.Paginate[T](query, link, s.listing)
-}
-
 // Save creates the entity in the caller's tenant if it has no id, and replaces it otherwise.
 func (s *Store[T]) Save(ctx context.Context, caller auth.Caller, entity T) (saved T, err error) {
 	err = s.service.write(ctx, caller, func(c *change) error {
@@ -123,6 +65,11 @@ func (s *Store[T]) Save(ctx context.Context, caller auth.Caller, entity T) (save
 		return s.save(c, &saved)
 	})
 	return saved, err
+}
+
+// SaveIn is Save inside a larger transaction, which must not be committed after an error.
+func (s *Store[T]) SaveIn(tx *db.Tx, caller auth.Caller, entity *T) error {
+	return s.save(&change{Tx: tx, caller: caller}, entity)
 }
 
 func (s *Store[T]) save(c *change, next *T) error {
@@ -138,31 +85,52 @@ func (s *Store[T]) save(c *change, next *T) error {
 	if err := c.caller.Check(op, s.subject(next)); err != nil {
 		return err
 	}
+	if err := s.checkCustomer(c, next); err != nil {
+		return err
+	}
 	if s.prepare != nil {
 		if err := s.prepare(c, next, old); err != nil {
 			return err
 		}
 	}
-	if err := s.writeRow(c, next, old); err != nil {
+	if err := s.put(c, next, old); err != nil {
 		return err
-	}
-	if old == nil {
-		if err := s.service.checkCount(c, s.subject(next)); err != nil {
-			return err
-		}
-	}
-	if s.saved != nil {
-		if err := s.saved(c, next, old); err != nil {
-			return err
-		}
 	}
 	return s.announce(c, action, next, old)
 }
 
+// amend writes next, an altered copy of old that needs no checks, as its next version.
+func (s *Store[T]) amend(c *change, next, old *T) error {
+	s.meta(next).Version++
+	return s.put(c, next, old)
+}
+
+// put writes an entity that is complete, and what hangs on it.
+func (s *Store[T]) put(c *change, next, old *T) error {
+	if err := s.writeRow(c, next, old); err != nil {
+		return err
+	}
+	if old == nil || s.meta(old).TenantID != s.meta(next).TenantID {
+		if err := s.service.checkCount(c, s.subject(next)); err != nil {
+			return err
+		}
+	}
+	if s.saved == nil {
+		return nil
+	}
+	return s.saved(c, next, old)
+}
+
 // announce tells observers, the audit log and the rule chains. next is nil on deletion.
 func (s *Store[T]) announce(c *change, action string, next, old *T) error {
-	current := cmp.Or(next, old)
-	news := Change{Caller: c.caller, Subject: s.subject(current)}
+	if err := s.notifyObservers(c, next, old); err != nil {
+		return err
+	}
+	return audit.Record(c.Tx, s.entry(c, action, cmp.Or(next, old), nil))
+}
+
+func (s *Store[T]) notifyObservers(c *change, next, old *T) error {
+	news := Change{Caller: c.caller, Subject: s.subject(cmp.Or(next, old))}
 	if next != nil {
 		news.New = *next
 	}
@@ -174,8 +142,17 @@ func (s *Store[T]) announce(c *change, action string, next, old *T) error {
 			return err
 		}
 	}
-	document := s.toJSON(current)
-	return audit.Record(c.Tx, c.caller.Did(action, news.Subject, map[string]any{"entity": document}).Telling(document, nil))
+	return nil
+}
+
+// entry describes an action. details go into the audit log and the event's metadata.
+func (s *Store[T]) entry(c *change, action string, entity *T, details map[string]string) audit.Entry {
+	document := s.toJSON(entity)
+	data := map[string]any{"entity": document}
+	for key, value := range details {
+		data[key] = value
+	}
+	return c.caller.Did(action, s.subject(entity), data).Telling(document, details)
 }
 
 // succeed gives next its Meta and returns the entity that it replaces, if any.
@@ -200,6 +177,16 @@ func (s *Store[T]) succeed(c *change, next *T) (*T, error) {
 	*meta = stored
 	meta.Version++
 	return &old, nil
+}
+
+func (s *Store[T]) checkCustomer(c *change, next *T) error {
+	if s.customer == nil || *s.customer(next) == uuid.Nil {
+		return nil
+	}
+	if known, err := c.exists("customer", "id = ? AND tenant_id = ?", *s.customer(next), s.meta(next).TenantID); err != nil || known {
+		return err
+	}
+	return model.Invalidf("customerId %s is no customer of this tenant", *s.customer(next))
 }
 
 func conflict(noun string) error {
@@ -253,4 +240,21 @@ func (c *change) exists(table, condition string, args ...any) (found bool, err e
 		return false, fmt.Errorf("look in %s: %w", table, err)
 	}
 	return found, nil
+}
+
+// refuseIf gives refusal if a row of table meets the condition.
+func (c *change) refuseIf(refusal error, table, condition string, args ...any) error {
+	if found, err := c.exists(table, condition, args...); err != nil || !found {
+		return err
+	}
+	return refusal
+}
+
+// referent reads the entity of tenant that a field refers to. Another tenant's is as good as missing.
+func (s *Store[T]) referent(c *change, tenant uuid.UUID, field string, id uuid.UUID) (none T, _ error) {
+	found, err := s.find(s.brief(c.DB).Where("id = ? AND tenant_id = ?", id, tenant))
+	if err != nil || len(found) == 0 {
+		return none, cmp.Or(err, model.Invalidf("%s %s is no %s of this tenant", field, id, inSentence(s.noun)))
+	}
+	return found[0], nil
 }

@@ -101,3 +101,23 @@ func members(document json.RawMessage) (object map[string]json.RawMessage) {
 }
 
 func isNull(document json.RawMessage) bool { return len(document) == 0 || string(document) == "null" }
+
+// inSentence lowers the capital of a noun such as "Device profile", but not of "OTA package".
+func inSentence(noun string) string {
+	if unicode.IsUpper(rune(noun[1])) {
+		return noun
+	}
+	return strings.ToLower(noun)
+}
+
+// typeOnly strips a member of a JSON object down to its type, for a configuration that holds secrets.
+func typeOnly(document json.RawMessage, member string) json.RawMessage {
+	object := members(document)
+	if isNull(object[member]) {
+		return document
+	}
+	// What was read as JSON can be written as JSON.
+	object[member], _ = json.Marshal(map[string]json.RawMessage{"type": members(object[member])["type"]})
+	stripped, _ := json.Marshal(object)
+	return stripped
+}

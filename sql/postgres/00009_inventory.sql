@@ -1,0 +1,144 @@
+-- +goose Up
+CREATE TABLE asset_profile (
+    id                         TEXT COLLATE "C" PRIMARY KEY,
+    created_time               BIGINT NOT NULL,
+    tenant_id                  TEXT COLLATE "C" NOT NULL REFERENCES tenant (id),
+    version                    BIGINT NOT NULL,
+    name                       TEXT COLLATE "C" NOT NULL,
+    description                TEXT COLLATE "C",
+    is_default                 BOOLEAN NOT NULL,
+    default_rule_chain_id      TEXT COLLATE "C" NOT NULL,
+    default_edge_rule_chain_id TEXT COLLATE "C" NOT NULL,
+    default_dashboard_id       TEXT COLLATE "C" NOT NULL,
+    default_queue_name         TEXT COLLATE "C",
+    image                      TEXT,
+    UNIQUE (tenant_id, name)
+);
+CREATE UNIQUE INDEX asset_profile_one_default ON asset_profile (tenant_id) WHERE is_default;
+
+CREATE TABLE asset (
+    id               TEXT COLLATE "C" PRIMARY KEY,
+    created_time     BIGINT NOT NULL,
+    tenant_id        TEXT COLLATE "C" NOT NULL REFERENCES tenant (id),
+    version          BIGINT NOT NULL,
+    customer_id      TEXT COLLATE "C" NOT NULL,
+    asset_profile_id TEXT COLLATE "C" NOT NULL REFERENCES asset_profile (id),
+    name             TEXT COLLATE "C" NOT NULL,
+    -- The profile's name.
+    type             TEXT COLLATE "C" NOT NULL,
+    label            TEXT COLLATE "C",
+    additional_info  TEXT,
+    UNIQUE (tenant_id, name)
+);
+CREATE INDEX asset_by_tenant ON asset (tenant_id, id);
+CREATE INDEX asset_by_time ON asset (tenant_id, created_time, id);
+CREATE INDEX asset_by_customer ON asset (tenant_id, customer_id, id);
+CREATE INDEX asset_by_profile ON asset (asset_profile_id);
+
+CREATE TABLE entity_view (
+    id              TEXT COLLATE "C" PRIMARY KEY,
+    created_time    BIGINT NOT NULL,
+    tenant_id       TEXT COLLATE "C" NOT NULL REFERENCES tenant (id),
+    version         BIGINT NOT NULL,
+    customer_id     TEXT COLLATE "C" NOT NULL,
+    name            TEXT COLLATE "C" NOT NULL,
+    type            TEXT COLLATE "C" NOT NULL,
+    target_type     TEXT COLLATE "C" NOT NULL,
+    target_id       TEXT COLLATE "C" NOT NULL,
+    keys            TEXT NOT NULL,
+    start_time_ms   BIGINT NOT NULL,
+    end_time_ms     BIGINT NOT NULL,
+    additional_info TEXT,
+    UNIQUE (tenant_id, name)
+);
+CREATE INDEX entity_view_by_customer ON entity_view (tenant_id, customer_id, id);
+CREATE INDEX entity_view_by_target ON entity_view (target_id);
+
+CREATE TABLE dashboard (
+    id                 TEXT COLLATE "C" PRIMARY KEY,
+    created_time       BIGINT NOT NULL,
+    tenant_id          TEXT COLLATE "C" NOT NULL REFERENCES tenant (id),
+    version            BIGINT NOT NULL,
+    title              TEXT COLLATE "C" NOT NULL,
+    mobile_hide        BOOLEAN NOT NULL,
+    mobile_order       BIGINT,
+    -- A JSON array, as the API writes it.
+    assigned_customers TEXT,
+    image              TEXT,
+    configuration      TEXT,
+    resources          TEXT
+);
+CREATE INDEX dashboard_by_tenant ON dashboard (tenant_id, id);
+
+CREATE TABLE ota_package (
+    id                 TEXT COLLATE "C" PRIMARY KEY,
+    created_time       BIGINT NOT NULL,
+    tenant_id          TEXT COLLATE "C" NOT NULL REFERENCES tenant (id),
+    version            BIGINT NOT NULL,
+    device_profile_id  TEXT COLLATE "C" NOT NULL,
+    type               TEXT COLLATE "C" NOT NULL,
+    title              TEXT COLLATE "C" NOT NULL,
+    -- What the API calls the package's version.
+    release_name       TEXT COLLATE "C" NOT NULL,
+    tag                TEXT COLLATE "C" NOT NULL,
+    url                TEXT COLLATE "C",
+    file_name          TEXT COLLATE "C",
+    content_type       TEXT COLLATE "C",
+    checksum_algorithm TEXT COLLATE "C",
+    checksum           TEXT COLLATE "C",
+    data_size          BIGINT,
+    upload_id          TEXT COLLATE "C" NOT NULL,
+    additional_info    TEXT,
+    UNIQUE (tenant_id, title, release_name)
+);
+CREATE INDEX ota_package_by_profile ON ota_package (device_profile_id);
+
+-- A file counts once its package names the upload.
+CREATE TABLE ota_chunk (
+    package_id TEXT COLLATE "C" NOT NULL REFERENCES ota_package (id) ON DELETE CASCADE,
+    upload_id  TEXT COLLATE "C" NOT NULL,
+    number     BIGINT NOT NULL,
+    data       BYTEA NOT NULL,
+    PRIMARY KEY (package_id, upload_id, number)
+);
+
+-- These references were not checked before, and had nothing to refer to.
+UPDATE device_profile SET default_dashboard_id = '00000000-0000-0000-0000-000000000000', firmware_id = '00000000-0000-0000-0000-000000000000',
+    software_id = '00000000-0000-0000-0000-000000000000';
+UPDATE device SET firmware_id = '00000000-0000-0000-0000-000000000000', software_id = '00000000-0000-0000-0000-000000000000'
+    WHERE firmware_id <> '00000000-0000-0000-0000-000000000000' OR software_id <> '00000000-0000-0000-0000-000000000000';
+
+ALTER TABLE device ADD COLUMN active BOOLEAN NOT NULL DEFAULT FALSE;
+
+-- A copy that only serves to sort by, since no index can order a join. The triggers keep it.
+ALTER TABLE device ADD COLUMN customer_title TEXT COLLATE "C" NOT NULL DEFAULT '';
+UPDATE device SET customer_title = customer.title FROM customer WHERE customer.id = device.customer_id;
+
+-- +goose StatementBegin
+CREATE FUNCTION take_customer_title() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    NEW.customer_title = COALESCE((SELECT title FROM customer WHERE id = NEW.customer_id), '');
+    RETURN NEW;
+END $$;
+CREATE FUNCTION spread_customer_title() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN
+    UPDATE device SET customer_title = NEW.title WHERE tenant_id = NEW.tenant_id AND customer_id = NEW.id;
+    RETURN NULL;
+END $$;
+-- +goose StatementEnd
+CREATE TRIGGER device_created BEFORE INSERT ON device
+    FOR EACH ROW WHEN (NEW.customer_id <> '00000000-0000-0000-0000-000000000000') EXECUTE FUNCTION take_customer_title();
+CREATE TRIGGER device_assigned BEFORE UPDATE OF customer_id ON device
+    FOR EACH ROW WHEN (NEW.customer_id <> OLD.customer_id) EXECUTE FUNCTION take_customer_title();
+CREATE TRIGGER customer_renamed AFTER UPDATE OF title ON customer
+    FOR EACH ROW WHEN (NEW.title <> OLD.title) EXECUTE FUNCTION spread_customer_title();
+
+-- An index for each order of the list. Each ends in the columns of textSearch, so that a search reads no rows.
+DROP INDEX device_by_tenant;
+DROP INDEX device_by_time;
+CREATE INDEX device_by_tenant ON device (tenant_id, id, name, label);
+CREATE INDEX device_by_time ON device (tenant_id, created_time, id, name, label);
+CREATE INDEX device_by_name ON device (tenant_id, name, id, label);
+CREATE INDEX device_by_label ON device (tenant_id, label, id, name);
+CREATE INDEX device_by_type ON device (tenant_id, type, id, name, label);
+CREATE INDEX device_by_activity ON device (tenant_id, active, id, name, label);
+CREATE INDEX device_by_customer_title ON device (tenant_id, customer_title, id, name, label);
+CREATE INDEX device_by_customer ON device (tenant_id, customer_id, id, name, label);
