@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/predicate"
 )
 
 // definition is one element of ThingsBoard's profileData.alarms.
@@ -38,33 +39,5 @@ type filterDefinition struct {
 	} `json:"key"`
 	// Value is what a filter on a CONSTANT tests.
 	Value     any                 `json:"value"`
-	Predicate predicateDefinition `json:"predicate"`
-}
-
-type predicateDefinition struct {
-	Type       string `json:"type"`
-	Operation  string `json:"operation"`
-	IgnoreCase bool   `json:"ignoreCase"`
-	Value      struct {
-		DefaultValue any `json:"defaultValue"`
-		UserValue    any `json:"userValue"`
-	} `json:"value"`
-	Predicates []predicateDefinition `json:"predicates"`
-}
-
-// scalar gives the zero Value for anything but a JSON number, string or boolean.
-func scalar(decoded any) model.Value {
-	switch value := decoded.(type) {
-	case float64:
-		if whole := int64(value); float64(whole) == value {
-			return model.Int(whole)
-		}
-		return model.Float(value)
-	case string:
-		return model.String(value)
-	case bool:
-		return model.Bool(value)
-	default:
-		return model.Value{}
-	}
+	Predicate predicate.Predicate `json:"predicate"`
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/predicate"
 )
 
 const maxTypeLength = 255
@@ -39,7 +40,7 @@ type rule struct {
 
 type filter struct {
 	input func(*facts) model.Value
-	test  predicate
+	test  predicate.Test
 }
 
 // facts are what the rules see at one moment.
@@ -124,7 +125,7 @@ func (set *ruleSet) compileRule(d *ruleDefinition, path string) (*rule, error) {
 		if err != nil {
 			return nil, err
 		}
-		test, err := definition.Predicate.compile(path + ".predicate")
+		test, err := definition.Predicate.Compile(path+".predicate", nil)
 		if err != nil {
 			return nil, err
 		}
@@ -156,7 +157,7 @@ func (set *ruleSet) input(of *rule, d *filterDefinition, path string) (func(*fac
 		of.slots = append(of.slots, slot)
 		return func(f *facts) model.Value { return f.known[slot].Value }, nil
 	case "CONSTANT":
-		constant := scalar(d.Value)
+		constant := predicate.Scalar(d.Value)
 		return func(*facts) model.Value { return constant }, nil
 	case "ENTITY_FIELD":
 		if entityFields[key] == nil {
