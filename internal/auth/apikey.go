@@ -121,7 +121,7 @@ func (s *Service) changeKey(ctx context.Context, caller Caller, id uuid.UUID, ac
 		if err := change(tx, &key); err != nil {
 			return fmt.Errorf("change API key %s: %w", id, err)
 		}
-		s.recent.forgetAfter(tx, key.UserID)
+		Revoking(tx, key.UserID)
 		return key.record(tx, caller, action)
 	})
 	return key, err

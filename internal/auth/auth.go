@@ -71,6 +71,9 @@ func (s *Service) Authenticate(ctx context.Context, header string) (Caller, erro
 	default:
 		err = unauthenticated(`Authentication failed: send the header "X-Authorization: Bearer <token>" or "X-Authorization: ApiKey <key>"`)
 	}
+	if found.Operator {
+		found.revoked = s.db.Announced(revocationTopic(found.ID))
+	}
 	s.recent.note(header, found, err)
 	if err != nil {
 		return Caller{}, err

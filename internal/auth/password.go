@@ -104,8 +104,8 @@ func (s *Service) storePassword(ctx context.Context, caller Caller, user User, p
 		if err := tx.Raw(update, hash, user.ID).Scan(&generation).Error; err != nil {
 			return fmt.Errorf("store password of %s: %w", user.Email, err)
 		}
-		s.recent.forgetAfter(tx, user.ID)
-		return audit.Record(tx, caller.Did(audit.CredentialsUpdated, user.subject(), nil))
+		Revoking(tx, user.ID)
+		return audit.Record(tx, caller.Did(audit.CredentialsUpdated, user.Subject(), nil))
 	})
 	return generation, err
 }

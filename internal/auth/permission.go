@@ -28,6 +28,13 @@ type Caller struct {
 	Authority  Authority
 	// Operator may control the pipeline. System administrators always are.
 	Operator bool
+	// Public marks a visitor of the public customer, who has no UserID and can only read.
+	Public bool
+
+	// session is that of the caller's token, if there is one.
+	session string
+	// impersonated marks a session that an administrator opened in the user's name.
+	impersonated bool
 }
 
 // Internal is Millrace itself, acting as an administrator of tenant, or of
@@ -118,6 +125,8 @@ func (c Caller) allowed(subject Subject) Operation {
 		return 0
 	case c.Authority == TenantAdmin:
 		return c.allowedToTenantAdmin(subject)
+	case c.Public:
+		return c.allowedToCustomerUser(subject) & (Read | ReadInfo)
 	case c.Authority == CustomerUser:
 		return c.allowedToCustomerUser(subject)
 	}

@@ -3,7 +3,6 @@ package auth
 import (
 	"context"
 	"errors"
-	"maps"
 	"sync"
 	"time"
 
@@ -45,14 +44,20 @@ type recentOperators struct {
 
 type recentOperator struct {
 	Caller
-	until time.Time
+	until   time.Time
+	revoked <-chan struct{}
 }
 
 func (r *recentOperators) find(header string) (Caller, bool) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	operator := r.byHeader[hashKey(header)]
-	return operator.Caller, time.Now().Before(operator.until)
+	select {
+	case <-operator.revoked:
+		return Caller{}, false
+	default:
+		return operator.Caller, time.Now().Before(operator.until)
+	}
 }
 
 // note takes the database's verdict on a header.
@@ -76,7 +81,7 @@ func (r *recentOperators) note(header string, holder account, err error) {
 	if !holder.expires.IsZero() && holder.expires.Before(until) {
 		until = holder.expires
 	}
-	r.byHeader[key] = recentOperator{holder.caller(), until}
+	r.byHeader[key] = recentOperator{holder.caller(), until, holder.revoked}
 }
 
 func (r *recentOperators) nextToEnd() (next string) {
@@ -88,11 +93,7 @@ func (r *recentOperators) nextToEnd() (next string) {
 	return next
 }
 
-// forgetAfter is for a transaction that may take rights from a user.
-func (r *recentOperators) forgetAfter(tx *db.Tx, user uuid.UUID) {
-	tx.AfterCommit(func() {
-		r.mu.Lock()
-		defer r.mu.Unlock()
-		maps.DeleteFunc(r.byHeader, func(_ string, operator recentOperator) bool { return operator.UserID == user })
-	})
-}
+// Revoking is for a transaction that may take rights from a user, who then no longer counts as recent.
+func Revoking(tx *db.Tx, user uuid.UUID) { tx.Announce(revocationTopic(user)) }
+
+func revocationTopic(user uuid.UUID) string { return "rights of " + user.String() }

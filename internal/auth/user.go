@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/mail"
 	"time"
+	"unsafe"
 
 	"github.com/google/uuid"
 	"gorm.io/gorm"
@@ -18,6 +19,15 @@ import (
 
 const maxTextBytes = 255
 
+// PublicCustomerTitle is that of a tenant's public customer, and of no other.
+const PublicCustomerTitle = "Public"
+
+// IsEmail tells whether text is a bare address.
+func IsEmail(text string) bool {
+	address, err := mail.ParseAddress(text)
+	return err == nil && address.Address == text && len(text) <= maxTextBytes
+}
+
 // User is a person or a program that can log in.
 type User struct {
 	ID             uuid.UUID       `json:"id"`
@@ -25,19 +35,24 @@ type User struct {
 	TenantID       uuid.UUID       `json:"tenantId"`
 	Version        int64           `json:"version"`
 	CustomerID     uuid.UUID       `json:"customerId"`
-	Email          string          `json:"email"`
-	Authority      Authority       `json:"authority"`
+	Email          string          `json:"email" required:"true"`
+	Authority      Authority       `json:"authority" required:"true"`
 	FirstName      *string         `json:"firstName"`
 	LastName       *string         `json:"lastName"`
 	Phone          *string         `json:"phone"`
 	AdditionalInfo json.RawMessage `json:"additionalInfo" gorm:"serializer:json"`
-	Operator       bool            `json:"operator" doc:"Whether the user may control the pipeline."`
+	Operator       bool            `json:"operator" doc:"Whether the user may control the pipeline. A save does not change it."`
 }
+
+// Meta gives the user's first fields, which are those of a model.Meta. They are
+// not embedded so that a literal can name TenantID.
+func (u *User) Meta() *model.Meta { return (*model.Meta)(unsafe.Pointer(u)) }
 
 // TableName is for GORM.
 func (User) TableName() string { return "tb_user" }
 
-func (u User) subject() Subject {
+// Subject describes the user to permissions.
+func (u User) Subject() Subject {
 	return Subject{Type: TypeUser, ID: u.ID, Name: u.Email, TenantID: u.TenantID, CustomerID: u.CustomerID, Operator: u.Operator}
 }
 
@@ -45,9 +60,10 @@ func (u User) caller() Caller {
 	return Caller{UserID: u.ID, Email: u.Email, TenantID: u.TenantID, CustomerID: u.CustomerID, Authority: u.Authority, Operator: u.Operator}
 }
 
-func (u User) check() error {
-	if address, err := mail.ParseAddress(u.Email); err != nil || address.Address != u.Email || len(u.Email) > maxTextBytes {
-		return model.Invalidf("email %q is not an address like name@example.com", u.Email)
+// Check tells what is wrong with the email or the role.
+func (u User) Check() error {
+	if !IsEmail(u.Email) {
+		return model.Invalidf("email %.80q is not an address like name@example.com", u.Email)
 	}
 	hasTenant, hasCustomer := u.TenantID != uuid.Nil, u.CustomerID != uuid.Nil
 	fits := map[Authority]bool{
@@ -61,13 +77,6 @@ func (u User) check() error {
 	return nil
 }
 
-type userCredentials struct {
-	UserID       uuid.UUID
-	Enabled      bool
-	PasswordHash string
-	Generation   int64
-}
-
 // account is a user who may log in, with what proves it.
 type account struct {
 	User
@@ -75,6 +84,8 @@ type account struct {
 	Generation   int64
 	// expires is the end of the key or token that was shown; zero for never.
 	expires time.Time
+	// revoked is closed when an operator loses rights.
+	revoked <-chan struct{}
 }
 
 func (s *Service) accounts(ctx context.Context) *gorm.DB {
@@ -93,7 +104,7 @@ func (s *Service) CreateUser(ctx context.Context, user User, password string) (c
 
 // InsertUser is CreateUser inside a larger transaction, which waits for the password to be hashed.
 func InsertUser(tx *db.Tx, user User, password string) (_ User, err error) {
-	if err := user.check(); err != nil {
+	if err := user.Check(); err != nil {
 		return User{}, err
 	}
 	user.ID, user.CreatedTime, user.Version = uuid.Must(uuid.NewV7()), time.Now().UnixMilli(), 1
@@ -113,7 +124,7 @@ func InsertUser(tx *db.Tx, user User, password string) (_ User, err error) {
 	case err != nil:
 		return User{}, fmt.Errorf("create user %s: %w", user.Email, err)
 	}
-	return user, audit.Record(tx, Internal(user.TenantID).Did(audit.Added, user.subject(), map[string]any{"entity": user}))
+	return user, audit.Record(tx, Internal(user.TenantID).Did(audit.Added, user.Subject(), map[string]any{"entity": user}))
 }
 
 // UserByEmail finds a user in any tenant, or gives model.ErrNotFound. It checks no permission.
@@ -133,7 +144,7 @@ func (s *Service) User(ctx context.Context, caller Caller, id uuid.UUID) (User, 
 func loadUser(handle *gorm.DB, caller Caller, op Operation, id uuid.UUID) (User, error) {
 	user, err := take[User](handle.Where("id = ?", id), model.NotFoundf("User with id [%s] is not found", id))
 	if err == nil {
-		err = caller.Check(op, user.subject())
+		err = caller.Check(op, user.Subject())
 	}
 	return user, err
 }
@@ -151,11 +162,11 @@ func (s *Service) SetOperator(ctx context.Context, caller Caller, id uuid.UUID, 
 			return model.Invalidf("A system administrator is always an operator")
 		}
 		user.Operator = operator
-		s.recent.forgetAfter(tx, id)
+		Revoking(tx, id)
 		if err := tx.Model(&user).Update("operator", operator).Error; err != nil {
 			return fmt.Errorf("set operator of user %s: %w", id, err)
 		}
-		return audit.Record(tx, caller.Did(audit.Updated, user.subject(), map[string]any{"operator": operator}))
+		return audit.Record(tx, caller.Did(audit.Updated, user.Subject(), map[string]any{"operator": operator}))
 	})
 	return user, err
 }

@@ -1,34 +1,109 @@
 package entity
 
 import (
+	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 
 	"github.com/google/uuid"
 
-	"github.com/millrace/millrace/internal/audit"
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/model"
 )
 
-type tenant struct {
-	ID          uuid.UUID
-	CreatedTime int64
-	Version     int64
-	Title       string
+// Tenant is ThingsBoard's tenant. It belongs to the system, so its TenantID is uuid.Nil.
+type Tenant struct {
+	model.Meta
+	Contact
+	Title          string          `json:"title" required:"true"`
+	Region         *string         `json:"region"`
+	ProfileID      uuid.UUID       `json:"tenantProfileId" gorm:"column:tenant_profile_id"`
+	AdditionalInfo json.RawMessage `json:"additionalInfo" gorm:"serializer:json"`
+	// Closed is set once deletion has begun.
+	Closed bool `json:"-"`
+}
+
+// TenantJSON is a tenant as ThingsBoard writes it.
+type TenantJSON struct {
+	MetaJSON
+	Name      string          `json:"name" doc:"The title again."`
+	ProfileID *model.EntityID `json:"tenantProfileId" doc:"Default: the default tenant profile."`
+	Tenant
+}
+
+// JSON gives ThingsBoard's form.
+func (t Tenant) JSON() TenantJSON {
+	j := TenantJSON{Tenant: t, MetaJSON: metaToJSON(auth.TypeTenant, t.Meta), Name: t.Title, ProfileID: model.IDOf(auth.TypeTenantProfile, t.ProfileID)}
+	j.MetaJSON.TenantID = j.MetaJSON.ID
+	return j
+}
+
+// Entity gives the stored form.
+func (j TenantJSON) Entity() Tenant {
+	t := j.Tenant
+	t.ID, t.ProfileID = j.ID.UUID(), j.ProfileID.UUID()
+	return t
+}
+
+func (s *Service) tenantStore() *Store[Tenant] {
+	return &Store[Tenant]{
+		noun: "Tenant", nameColumn: "title", toJSON: func(t *Tenant) any { return t.JSON() },
+		listing: contactListing(map[string]string{
+			"region": "region", "tenantProfileName": "(SELECT name FROM tenant_profile WHERE tenant_profile.id = tenant_profile_id)",
+		}),
+		meta: func(t *Tenant) *model.Meta { return &t.Meta }, subject: (*Tenant).subject,
+		prepare: s.prepareTenant, saved: s.tenantSaved, deleting: s.deletingTenant,
+	}
+}
+
+func (t *Tenant) subject() auth.Subject {
+	return auth.Subject{Type: auth.TypeTenant, ID: t.ID, Name: t.Title, TenantID: t.ID}
+}
+
+func (s *Service) prepareTenant(c *change, next, old *Tenant) error {
+	if next.Closed = old != nil && old.Closed; next.Closed {
+		return errTenantClosed
+	}
+	if err := checkFields(append(next.fields(), field{"title", &next.Title, CheckName}, field{"region", next.Region, checkLabel})...); err != nil {
+		return err
+	}
+	if next.ProfileID == uuid.Nil {
+		profile, err := s.defaultTenantProfile(c.DB, c.caller)
+		next.ProfileID = profile.ID
+		return err
+	}
+	if known, err := c.exists("tenant_profile", "id = ?", next.ProfileID); err != nil || !known {
+		return cmp.Or(err, model.Invalidf("tenantProfileId %s is no tenant profile", next.ProfileID))
+	}
+	return nil
+}
+
+func (s *Service) tenantSaved(c *change, next, old *Tenant) error {
+	saved := *next
+	c.AfterCommit(func() { s.quotas.putTenant(&saved) })
+	if old != nil {
+		return nil
+	}
+	return s.Profiles.save(c.within(next.ID), &Profile{Name: "default", Default: true})
+}
+
+// TenantProfileName gives the name of the tenant's profile, from memory.
+func (s *Service) TenantProfileName(tenant uuid.UUID) string {
+	return s.TenantLimits(tenant).profileName
 }
 
 // FindTenant gives the tenant that a setting names by id or title, or for "" the first one. It checks no permission.
 func (s *Service) FindTenant(ctx context.Context, name string) (uuid.UUID, error) {
-	query := s.db.Read(ctx).Order("created_time, id")
+	query := s.db.Read(ctx).Where("NOT closed").Order("created_time, id")
 	// An id is never matched as a title, or a tenant could be titled with another's id.
 	if id, err := uuid.Parse(name); err == nil {
 		query = query.Where("id = ?", id)
 	} else if name != "" {
 		query = query.Where("title = ?", name)
 	}
-	var found []tenant
+	var found []Tenant
 	switch err := query.Limit(2).Find(&found).Error; {
 	case err != nil:
 		return uuid.Nil, fmt.Errorf("find tenant %q: %w", name, err)
@@ -51,17 +126,7 @@ func (s *Service) CreateTenant(ctx context.Context, title string) (id uuid.UUID,
 
 // InsertTenant is CreateTenant inside a larger transaction.
 func (s *Service) InsertTenant(tx *db.Tx, title string) (uuid.UUID, error) {
-	if err := checkFields(field{"title", &title, CheckName}); err != nil {
-		return uuid.Nil, err
-	}
-	created := tenant{Version: 1, Title: title}
-	created.ID, created.CreatedTime = model.NewID()
-	if err := tx.Create(&created).Error; err != nil {
-		return uuid.Nil, fmt.Errorf("create tenant %q: %w", title, err)
-	}
-	c := &change{Tx: tx, caller: auth.Internal(created.ID)}
-	if err := c.record(audit.Added, auth.Subject{Type: auth.TypeTenant, ID: created.ID, TenantID: created.ID, Name: title}, nil); err != nil {
-		return uuid.Nil, err
-	}
-	return created.ID, s.Profiles.save(c, &Profile{Name: "default", Default: true})
+	created := Tenant{Title: title}
+	err := s.Tenants.save(&change{Tx: tx, caller: auth.Internal(uuid.Nil)}, &created)
+	return created.ID, err
 }
