@@ -1,3 +1,164 @@
 package rest
 
-func (s *server) attributeRoutes() {}
+import (
+	"context"
+	"strings"
+
+	"github.com/google/uuid"
+
+	"github.com/millrace/millrace/internal/attribute"
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/payload"
+)
+
+func (s *server) attributeRoutes() {
+	const entity = "/api/plugins/telemetry/{entityType}/{id}"
+	handle(s, get(entity+"/keys/attributes", anyUser, "List the attribute keys of all scopes").withBareErrors(), s.listAllAttributeKeys)
+	handle(s, get(entity+"/keys/attributes/{scope}", anyUser, "List the attribute keys of a scope").withBareErrors(), s.listAttributeKeys)
+	handle(s, get(entity+"/values/attributes", anyUser, "Read attributes of all scopes").withBareErrors(), s.readAllAttributes)
+	handle(s, get(entity+"/values/attributes/{scope}", anyUser, "Read attributes of a scope").withBareErrors(), s.readAttributes)
+	handle(s, post(entity+"/attributes/{scope}", anyUser, "Save attributes").withBareErrors(), s.saveAttributes)
+	handle(s, post(entity+"/{scope}", anyUser, "Save attributes, by the older path").withBareErrors(), s.saveAttributes)
+	handle(s, del(entity+"/{scope}", anyUser, "Delete attributes").withBareErrors(), s.deleteAttributes)
+	handle(s, post(entity, tenantUsers, "Save a device's attributes, at /{deviceId}/{scope}").withBareErrors(), s.saveDeviceAttributes)
+	handle(s, del(entity, tenantUsers, "Delete a device's attributes, at /{deviceId}/{scope}").withBareErrors(), s.deleteDeviceAttributes)
+}
+
+// AnyEntityPath names an entity of any type.
+type AnyEntityPath struct {
+	EntityType string    `path:"entityType" doc:"DEVICE, ASSET, CUSTOMER, ..."`
+	EntityID   uuid.UUID `path:"id"`
+}
+
+func (p AnyEntityPath) entity() model.EntityID {
+	return model.EntityID{EntityType: strings.ToUpper(p.EntityType), ID: p.EntityID}
+}
+
+// ScopePath names one scope of an entity's attributes.
+type ScopePath struct {
+	AnyEntityPath
+	Scope model.Scope `path:"scope" doc:"SERVER_SCOPE, SHARED_SCOPE or CLIENT_SCOPE."`
+}
+
+// DeviceScopePath is /{deviceId}/{scope}, under the names that the router has for those two places.
+type DeviceScopePath struct {
+	DeviceID uuid.UUID   `path:"entityType" doc:"Here the device's id."`
+	Scope    model.Scope `path:"id" doc:"Here the scope."`
+}
+
+func (p DeviceScopePath) inFull() ScopePath {
+	return ScopePath{AnyEntityPath{EntityType: auth.TypeDevice, EntityID: p.DeviceID}, p.Scope}
+}
+
+// AttributeKeys names keys in either of ThingsBoard's ways.
+type AttributeKeys struct {
+	Keys []string `query:"keys,explode" doc:"Keys, separated by commas."`
+	Key  []string `query:"key,explode" doc:"One key, which may hold commas. It can be repeated, and wins over keys."`
+}
+
+func (q AttributeKeys) keys() []string {
+	if len(q.Key) > 0 {
+		return q.Key
+	}
+	return strings.FieldsFunc(strings.Join(q.Keys, ","), func(r rune) bool { return r == ',' })
+}
+
+type (
+	allAttributesInput struct {
+		AnyEntityPath
+		AttributeKeys
+	}
+	attributesInput struct {
+		ScopePath
+		AttributeKeys
+	}
+	deviceAttributesInput struct {
+		DeviceScopePath
+		AttributeKeys
+	}
+	saveAttributesInput struct {
+		ScopePath
+		RawBody []byte `contentType:"application/json"`
+	}
+	saveDeviceAttributesInput struct {
+		DeviceScopePath
+		RawBody []byte `contentType:"application/json"`
+	}
+)
+
+type attributeJSON struct {
+	LastUpdateTs int64  `json:"lastUpdateTs"`
+	Key          string `json:"key"`
+	Value        any    `json:"value"`
+}
+
+func (s *server) listAllAttributeKeys(ctx context.Context, in *AnyEntityPath) ([]string, error) {
+	return s.attributeKeys(ctx, in.entity(), "")
+}
+
+func (s *server) listAttributeKeys(ctx context.Context, in *ScopePath) ([]string, error) {
+	if err := attribute.CheckScope(in.Scope); err != nil {
+		return nil, err
+	}
+	return s.attributeKeys(ctx, in.entity(), in.Scope)
+}
+
+func (s *server) attributeKeys(ctx context.Context, id model.EntityID, scope model.Scope) ([]string, error) {
+	if _, err := s.Entities.Subject(ctx, callerOf(ctx), auth.Read, id); err != nil {
+		return nil, err
+	}
+	return s.Attributes.Keys(ctx, []uuid.UUID{id.ID}, scope)
+}
+
+func (s *server) readAllAttributes(ctx context.Context, in *allAttributesInput) ([]attributeJSON, error) {
+	return s.attributeValues(ctx, in.entity(), in.keys(), model.Scopes...)
+}
+
+func (s *server) readAttributes(ctx context.Context, in *attributesInput) ([]attributeJSON, error) {
+	if err := attribute.CheckScope(in.Scope); err != nil {
+		return nil, err
+	}
+	return s.attributeValues(ctx, in.entity(), in.keys(), in.Scope)
+}
+
+func (s *server) attributeValues(ctx context.Context, id model.EntityID, keys []string, scopes ...model.Scope) ([]attributeJSON, error) {
+	if _, err := s.Entities.Subject(ctx, callerOf(ctx), auth.Read, id); err != nil {
+		return nil, err
+	}
+	answer := []attributeJSON{}
+	for _, scope := range scopes {
+		values, err := s.Attributes.Read(ctx, id.ID, scope, keys...)
+		if err != nil {
+			return nil, err
+		}
+		for _, datum := range values {
+			answer = append(answer, attributeJSON{datum.Ts, datum.Key, datum.Value})
+		}
+	}
+	return answer, nil
+}
+
+func (s *server) saveAttributes(ctx context.Context, in *saveAttributesInput) (none, error) {
+	// Save checks again in its transaction. This spares parsing the body of someone who may not write.
+	if _, err := s.Entities.Subject(ctx, callerOf(ctx), auth.Write, in.entity()); err != nil {
+		return none{}, err
+	}
+	values, err := payload.Attributes(string(in.RawBody), s.Limits)
+	if err != nil {
+		return none{}, err
+	}
+	return none{}, s.Attributes.Save(ctx, callerOf(ctx), in.entity(), in.Scope, values)
+}
+
+func (s *server) saveDeviceAttributes(ctx context.Context, in *saveDeviceAttributesInput) (none, error) {
+	return s.saveAttributes(ctx, &saveAttributesInput{in.inFull(), in.RawBody})
+}
+
+func (s *server) deleteAttributes(ctx context.Context, in *attributesInput) (none, error) {
+	return none{}, s.Attributes.Delete(ctx, callerOf(ctx), in.entity(), in.Scope, in.keys())
+}
+
+func (s *server) deleteDeviceAttributes(ctx context.Context, in *deviceAttributesInput) (none, error) {
+	return s.deleteAttributes(ctx, &attributesInput{in.inFull(), in.AttributeKeys})
+}

@@ -3,7 +3,11 @@ package logbook
 
 import (
 	"context"
+	"fmt"
 
+	"gorm.io/gorm"
+
+	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/entity"
 )
@@ -18,7 +22,36 @@ type Sources struct {
 type Service struct{ sources Sources }
 
 // Open makes the service. Call it before the first write to an entity.
-func Open(_ context.Context, sources Sources) (*Service, error) { return &Service{sources}, nil }
+func Open(_ context.Context, sources Sources) (*Service, error) {
+	sources.Entities.Observe(follow)
+	return &Service{sources}, nil
+}
 
-// Run does the housekeeping until ctx ends.
-func (s *Service) Run(context.Context) {}
+// follow deletes the events of an entity that leaves its tenant. Its audit entries stay until the tenant goes too.
+func follow(tx *db.Tx, change entity.Change) error {
+	if change.New != nil {
+		return nil
+	}
+	id := change.Subject.ID.String()
+	_, err := tx.Run("DELETE FROM entity_event WHERE entity_id = ?", id)
+	if err == nil && change.Subject.Type == auth.TypeTenant {
+		_, err = tx.Run("DELETE FROM audit_log WHERE tenant_id = ?", id)
+	}
+	if err != nil {
+		return fmt.Errorf("delete the logs of %s: %w", id, err)
+	}
+	return nil
+}
+
+// Period bounds the times of entries, both ends included. A zero end is open.
+type Period struct{ StartTime, EndTime int64 }
+
+func (p Period) narrow(query *gorm.DB) *gorm.DB {
+	if p.StartTime != 0 {
+		query = query.Where("created_time >= ?", p.StartTime)
+	}
+	if p.EndTime != 0 {
+		query = query.Where("created_time <= ?", p.EndTime)
+	}
+	return query
+}

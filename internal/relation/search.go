@@ -15,13 +15,13 @@ type Info struct {
 	ToName   string `json:"toName"`
 }
 
-// Filter matches relations. An empty field matches any.
-type Filter struct {
+// TypeFilter matches relations. An empty field matches any.
+type TypeFilter struct {
 	RelationType string   `json:"relationType"`
 	EntityTypes  []string `json:"entityTypes" doc:"Types of the end that is further from the root."`
 }
 
-func (f Filter) matches(r Relation, far model.EntityID) bool {
+func (f TypeFilter) matches(r Relation, far model.EntityID) bool {
 	return (f.RelationType == "" || f.RelationType == r.Type) && (len(f.EntityTypes) == 0 || slices.Contains(f.EntityTypes, far.EntityType))
 }
 
@@ -30,7 +30,7 @@ const maxFilters = 200
 
 // Search walks for a caller. It keeps the relations that match one of the filters,
 // if there are any, and whose ends the caller may both read.
-func (s *Service) Search(ctx context.Context, caller auth.Caller, walk Walk, filters ...Filter) ([]Info, error) {
+func (s *Service) Search(ctx context.Context, caller auth.Caller, walk Walk, filters ...TypeFilter) ([]Info, error) {
 	size := len(filters)
 	for _, filter := range filters {
 		size += len(filter.EntityTypes)
@@ -46,7 +46,7 @@ func (s *Service) Search(ctx context.Context, caller auth.Caller, walk Walk, fil
 		return nil, err
 	}
 	return s.permitted(ctx, caller, toSee, slices.DeleteFunc(found, func(r Relation) bool {
-		return len(filters) > 0 && !slices.ContainsFunc(filters, func(f Filter) bool { return f.matches(r, walk.Far(r)) })
+		return len(filters) > 0 && !slices.ContainsFunc(filters, func(f TypeFilter) bool { return f.matches(r, walk.Far(r)) })
 	}))
 }
 
