@@ -60,15 +60,15 @@ type relationsSearchParameters struct {
 	RootID        uuid.UUID `json:"rootId" required:"true"`
 	RootType      string    `json:"rootType" required:"true"`
 	Direction     string    `json:"direction" required:"true" doc:"FROM follows relations out of the root, TO into it."`
-	TypeGroup     *string   `json:"relationTypeGroup" doc:"Default: COMMON."`
+	TypeGroup     string    `json:"relationTypeGroup" doc:"Default: COMMON."`
 	MaxLevel      *int      `json:"maxLevel" doc:"Default: 1. With 0 or less, all levels."`
 	LastLevelOnly bool      `json:"fetchLastLevelOnly"`
 }
 
 func (p relationsSearchParameters) walk() relation.Walk {
-	walk := relation.Walk{Root: model.EntityID{EntityType: p.RootType, ID: p.RootID}, Direction: p.Direction, MaxLevel: 1, LastLevelOnly: p.LastLevelOnly}
-	if p.TypeGroup != nil {
-		walk.TypeGroup = *p.TypeGroup
+	walk := relation.Walk{
+		Root: model.EntityID{EntityType: p.RootType, ID: p.RootID}, Direction: p.Direction,
+		TypeGroup: p.TypeGroup, MaxLevel: 1, LastLevelOnly: p.LastLevelOnly,
 	}
 	if p.MaxLevel != nil {
 		walk.MaxLevel = *p.MaxLevel
