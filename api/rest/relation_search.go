@@ -16,6 +16,7 @@ func (s *server) relationSearchRoutes() {
 	handle(s, get("/api/relations/info", anyUser, "List the relations from or to an entity, with names"), named.list)
 	handle(s, post("/api/relations", anyUser, "Walk the relations from or to an entity"), plain.walk)
 	handle(s, post("/api/relations/info", anyUser, "Walk the relations from or to an entity, with names"), named.walk)
+	s.relatedEntityRoutes()
 }
 
 // relationInfo names the schema.

@@ -5,6 +5,7 @@ import (
 
 	"github.com/google/uuid"
 
+	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/live"
@@ -13,10 +14,17 @@ import (
 
 // follow keeps attributes in step with their entities.
 func (s *Service) follow(tx *db.Tx, change entity.Change) error {
-	if change.New == nil {
-		return s.discard(tx, change.Subject.TenantID, change.Subject.ID)
+	if view, ok := change.New.(entity.View); ok {
+		return s.copyToView(tx, change, view)
 	}
-	return nil
+	switch former, left := change.Departure(); {
+	case !left:
+		return nil
+	case change.New == nil:
+		return s.discard(tx, former, change.Subject.ID)
+	default:
+		return s.move(tx, former, change.Subject)
+	}
 }
 
 // discard deletes all that an entity has, and takes it out of its tenant's columns.
@@ -33,5 +41,24 @@ func (s *Service) discard(tx *db.Tx, tenant, entity uuid.UUID) error {
 			s.columns.apply(tenant, live.Update{Topic: live.Topic{ID: entity}, Scope: row.Scope, Deleted: []string{row.Key}})
 		}
 	})
+	return nil
+}
+
+// move takes a device's attributes along to its new tenant. No value changes, so subscribers hear nothing.
+func (s *Service) move(tx *db.Tx, former uuid.UUID, device auth.Subject) error {
+	for _, scope := range model.Scopes {
+		values, err := read(tx.DB, device.ID, scope, nil)
+		if err != nil {
+			return err
+		}
+		tx.AfterCommit(func() {
+			topic := live.Topic{ID: device.ID}
+			s.columns.apply(former, live.Update{Topic: topic, Scope: scope, Deleted: keysOf(values)})
+			s.columns.apply(device.TenantID, live.Update{Topic: topic, Scope: scope, Values: values})
+		})
+	}
+	if err := tx.Exec("UPDATE attribute SET tenant_id = ? WHERE entity_id = ?", device.TenantID, device.ID).Error; err != nil {
+		return fmt.Errorf("move the attributes of %s: %w", device.ID, err)
+	}
 	return nil
 }

@@ -29,7 +29,7 @@ func Open(_ context.Context, sources Sources) (*Service, error) {
 
 // follow deletes the events of an entity that leaves its tenant. Its audit entries stay until the tenant goes too.
 func follow(tx *db.Tx, change entity.Change) error {
-	if change.New != nil {
+	if _, left := change.Departure(); !left {
 		return nil
 	}
 	id := change.Subject.ID.String()

@@ -53,9 +53,9 @@ func Open(_ context.Context, sources Sources) (*Service, error) {
 	return &Service{sources}, nil
 }
 
-// follow deletes the relations of an entity that is deleted.
+// follow deletes the relations of an entity that leaves its tenant.
 func follow(tx *db.Tx, change entity.Change) error {
-	if change.New != nil {
+	if _, left := change.Departure(); !left {
 		return nil
 	}
 	id := change.Subject.ID.String()

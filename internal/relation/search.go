@@ -4,6 +4,8 @@ import (
 	"context"
 	"slices"
 
+	"github.com/google/uuid"
+
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/model"
 )
@@ -50,6 +52,16 @@ func (s *Service) Search(ctx context.Context, caller auth.Caller, walk Walk, fil
 	}))
 }
 
+// Reach gives, each once, the entities that the relations of Search lead to.
+func (s *Service) Reach(ctx context.Context, caller auth.Caller, walk Walk, filters ...TypeFilter) (ids []uuid.UUID, _ error) {
+	found, err := s.Search(ctx, caller, walk, filters...)
+	reached := map[uuid.UUID]bool{}
+	for _, info := range found {
+		ids = appendNew(ids, reached, walk.Far(info.Relation).ID)
+	}
+	return ids, err
+}
+
 // need gives the permission that a caller must have on one end of a relation.
 type need func(end model.EntityID) auth.Operation
 
@@ -68,11 +80,7 @@ func (s *Service) permitted(ctx context.Context, caller auth.Caller, needs need,
 	var ids []model.EntityID
 	listed := map[model.EntityID]bool{}
 	for _, r := range found {
-		for _, id := range [...]model.EntityID{r.From, r.To} {
-			if !listed[id] {
-				listed[id], ids = true, append(ids, id)
-			}
-		}
+		ids = appendNew(appendNew(ids, listed, r.From), listed, r.To)
 	}
 	subjects, err := s.sources.Entities.Subjects(ctx, ids)
 	if err != nil {

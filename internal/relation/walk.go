@@ -80,7 +80,10 @@ func (s *Service) WalkIn(handle *gorm.DB, walk Walk) (found []Relation, err erro
 		if level == walk.MaxLevel {
 			return walk.trim(found, inner), nil
 		}
-		frontier = walk.newlyReached(found[inner:], reached)
+		frontier = nil
+		for _, r := range found[inner:] {
+			frontier = appendNew(frontier, reached, walk.Far(r).ID) // so a cycle ends
+		}
 	}
 	return walk.trim(found, len(found)), nil
 }
@@ -102,14 +105,13 @@ func (w Walk) step(handle *gorm.DB, found []Relation, frontier []uuid.UUID) (_ [
 	return found, nil
 }
 
-// newlyReached marks and gives the far ends that are seen for the first time, which is what ends a cycle.
-func (w Walk) newlyReached(level []Relation, reached map[uuid.UUID]bool) (ids []uuid.UUID) {
-	for _, r := range level {
-		if id := w.Far(r).ID; !reached[id] {
-			reached[id], ids = true, append(ids, id)
-		}
+// appendNew appends and marks an id that has not been seen.
+func appendNew[T comparable](ids []T, seen map[T]bool, id T) []T {
+	if seen[id] {
+		return ids
 	}
-	return ids
+	seen[id] = true
+	return append(ids, id)
 }
 
 // trim applies LastLevelOnly. The first inner of found lie before MaxLevel.
