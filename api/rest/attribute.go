@@ -4,6 +4,7 @@ import (
 	"context"
 	"strings"
 
+	"github.com/danielgtaylor/huma/v2"
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/attribute"
@@ -18,11 +19,19 @@ func (s *server) attributeRoutes() {
 	handle(s, get(entity+"/keys/attributes/{scope}", anyUser, "List the attribute keys of a scope").withBareErrors(), s.listAttributeKeys)
 	handle(s, get(entity+"/values/attributes", anyUser, "Read attributes of all scopes").withBareErrors(), s.readAllAttributes)
 	handle(s, get(entity+"/values/attributes/{scope}", anyUser, "Read attributes of a scope").withBareErrors(), s.readAttributes)
-	handle(s, post(entity+"/attributes/{scope}", anyUser, "Save attributes").withBareErrors(), s.saveAttributes)
-	handle(s, post(entity+"/{scope}", anyUser, "Save attributes, by the older path").withBareErrors(), s.saveAttributes)
+	handleAttributeBody(s, post(entity+"/attributes/{scope}", anyUser, "Save attributes").withBareErrors(), s.saveAttributes)
+	handleAttributeBody(s, post(entity+"/{scope}", anyUser, "Save attributes, by the older path").withBareErrors(), s.saveAttributes)
 	handle(s, del(entity+"/{scope}", anyUser, "Delete attributes").withBareErrors(), s.deleteAttributes)
-	handle(s, post(entity, tenantUsers, "Save a device's attributes, at /{deviceId}/{scope}").withBareErrors(), s.saveDeviceAttributes)
+	handleAttributeBody(s, post(entity, tenantUsers, "Save a device's attributes, at /{deviceId}/{scope}").withBareErrors(), s.saveDeviceAttributes)
 	handle(s, del(entity, tenantUsers, "Delete a device's attributes, at /{deviceId}/{scope}").withBareErrors(), s.deleteDeviceAttributes)
+}
+
+// handleAttributeBody describes the body only once the route is added, or huma would refuse lenient JSON.
+func handleAttributeBody[I any](s *server, r route, handler func(context.Context, *I) (none, error)) {
+	handle(s, r, handler)
+	s.api.OpenAPI().Paths[r.path].Post.RequestBody.Content = map[string]*huma.MediaType{
+		jsonType: {Schema: &huma.Schema{Type: huma.TypeObject}, Example: map[string]any{"maxRpm": 1500}},
+	}
 }
 
 // AnyEntityPath names an entity of any type.
@@ -79,11 +88,11 @@ type (
 	}
 	saveAttributesInput struct {
 		ScopePath
-		RawBody []byte `contentType:"application/json"`
+		RawBody []byte
 	}
 	saveDeviceAttributesInput struct {
 		DeviceScopePath
-		RawBody []byte `contentType:"application/json"`
+		RawBody []byte
 	}
 )
 

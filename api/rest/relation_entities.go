@@ -10,6 +10,9 @@ import (
 	"github.com/millrace/millrace/internal/relation"
 )
 
+// relatedBatch is within what a store reads by id at once.
+const relatedBatch = 500
+
 func (s *server) relatedEntityRoutes() {
 	handle(s, post("/api/devices", tenantUsers, "Find the devices that relations lead to"), related[deviceSearchQuery](
 		s.Relations, auth.TypeDevice, s.Entities.Devices, entity.Device.JSON, func(d entity.Device) string { return d.Type }))
@@ -68,6 +71,3 @@ func related[Q deviceSearchQuery | assetSearchQuery | entityViewSearchQuery, T, 
 		return answer, err
 	}
 }
-
-// relatedBatch is within what a store reads by id at once.
-const relatedBatch = 500

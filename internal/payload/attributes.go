@@ -6,6 +6,9 @@ import "github.com/millrace/millrace/internal/model"
 // result has no times, and its strings may point into body. An error is a model.ErrInvalid.
 // If it is about a single member, the result holds the good ones, for a caller who keeps the rest.
 func Attributes(body string, limits model.Limits) ([]model.Datum, error) {
+	if len(body) > limits.ReportBytes {
+		return nil, model.Invalidf("the attributes are over the limit of %d bytes: send fewer at once", limits.ReportBytes)
+	}
 	p := Parser{options: Options{Limits: limits}, scanner: scanner{record: true}}
 	p.reset(body, limits)
 	p.value()

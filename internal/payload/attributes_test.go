@@ -32,6 +32,7 @@ func TestAttributesNameWhatIsWrong(t *testing.T) {
 		{`[{"a":1}]`, "expected an object", 0},
 		{`{"a":1`, "cut short", 0},
 		{`{"a":` + strings.Repeat("[", 40), "nesting", 0},
+		{`{"a":1}` + strings.Repeat(" ", 1<<20), "1048576 bytes", 0},
 		{`{"a":1,"b":null}`, `"b" is null`, 1},
 		{`{"a":1,"b":1e999}`, `"b" is not a finite number`, 1},
 		{`{"a":1," ":2}`, "blank key", 1},
