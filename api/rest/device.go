@@ -3,46 +3,74 @@ package rest
 import (
 	"context"
 
+	"github.com/google/uuid"
+
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/model"
 )
 
-type deviceResource struct {
-	resource[entity.Device, entity.DeviceJSON]
+type deviceInfoJSON struct {
+	entity.DeviceJSON
+	entity.Owner
+	DeviceProfileName string `json:"deviceProfileName"`
+	Active            bool   `json:"active"`
 }
 
 func (s *server) deviceRoutes() {
-	devices := deviceResource{resource[entity.Device, entity.DeviceJSON]{s.Entities.Devices, entity.Device.JSON, entity.DeviceJSON.Entity}}
-	handle(s, post("/api/device", tenantUsers, "Create or replace a device"), devices.saveWithToken)
-	handle(s, get("/api/device/{id}", tenantUsers, "Read a device"), devices.get)
-	handle(s, del("/api/device/{id}", tenantAdmins, "Delete a device"), deleteBy(devices.store.Delete))
-	handle(s, get("/api/tenant/devices", tenantAdmins, "List devices, or read one by deviceName"), devices.find)
+	holding[entity.Device, entity.DeviceJSON, deviceInfoJSON]{
+		resource: resource[entity.Device, entity.DeviceJSON]{s.Entities.Devices, entity.Device.JSON, entity.DeviceJSON.Entity},
+		kind:     "device", noun: "device", entityType: auth.TypeDevice,
+		toInfo: func(d entity.Device, owner entity.Owner) deviceInfoJSON {
+			return deviceInfoJSON{d.JSON(), owner, d.Type, d.Active}
+		},
+		filters: []listParameter{
+			typeFilter,
+			filterBy("deviceProfileId", "The UUID of a profile.", uuid.Parse, entity.OfDeviceProfile),
+			filterByFlag("active", "Keeps the devices that are active, or those that are not.", entity.OfActivity),
+		},
+	}.addRoutes(s)
+	handle(s, post("/api/device", tenantUsers, "Create or replace a device"), s.saveDevice)
+	handle(s, post("/api/device-with-credentials", tenantUsers, "Save a device and its credentials, or neither"), s.saveDeviceWithCredentials)
+	handle(s, post("/api/tenant/{id}/device/{entityId}", tenantAdmins, "Give a device to another tenant"), s.moveDevice)
 	handle(s, get("/api/device/{id}/credentials", tenantUsers, "Read a device's credentials"), s.readCredentials)
 	handle(s, post("/api/device/credentials", tenantAdmins, "Replace a device's credentials"), s.saveCredentials)
 }
 
 type saveDeviceInput struct {
 	AccessToken string `query:"accessToken" doc:"Token of a new device. Default: a random one."`
-	Body        entity.DeviceJSON
+	NamePolicyQuery
+	Body entity.DeviceJSON
 }
 
-func (r deviceResource) saveWithToken(ctx context.Context, in *saveDeviceInput) (entity.DeviceJSON, error) {
+func (s *server) saveDevice(ctx context.Context, in *saveDeviceInput) (entity.DeviceJSON, error) {
 	in.Body.AccessToken = in.AccessToken
-	return r.save(ctx, &struct{ Body entity.DeviceJSON }{in.Body})
+	saved, err := s.Entities.Devices.SaveUnder(ctx, callerOf(ctx), in.Body.Entity(), in.policy())
+	return saved.JSON(), err
 }
 
-type findDevicesInput struct {
-	DeviceName string `query:"deviceName" doc:"Exact name. The answer is then that device, not a page."`
-	Type       string `query:"type" doc:"Name of a device profile."`
-	PageQuery
+type deviceWithCredentialsJSON struct {
+	Device      entity.DeviceJSON    `json:"device" required:"true"`
+	Credentials credentialsAloneJSON `json:"credentials" required:"true"`
 }
 
-func (r deviceResource) find(ctx context.Context, in *findDevicesInput) (oneOrPage[entity.DeviceJSON], error) {
-	if in.DeviceName != "" {
-		return either[entity.DeviceJSON](r.one(r.store.Named(ctx, callerOf(ctx), in.DeviceName)))
-	}
-	return either[entity.DeviceJSON](r.page(r.store.List(ctx, callerOf(ctx), in.link(), entity.OfType(in.Type))))
+// credentialsAloneJSON is credentials without ids, which those of a new device cannot have.
+type credentialsAloneJSON struct {
+	CredentialsType  string  `json:"credentialsType" required:"true"`
+	CredentialsID    string  `json:"credentialsId"`
+	CredentialsValue *string `json:"credentialsValue"`
+}
+
+func (s *server) saveDeviceWithCredentials(ctx context.Context, in *saveNamedInput[deviceWithCredentialsJSON]) (entity.DeviceJSON, error) {
+	given := in.Body.Credentials
+	credentials := entity.Credentials{CredentialsType: given.CredentialsType, CredentialsID: given.CredentialsID, CredentialsValue: given.CredentialsValue}
+	saved, err := s.Entities.SaveWithCredentials(ctx, callerOf(ctx), in.Body.Device.Entity(), credentials, in.policy())
+	return saved.JSON(), err
+}
+
+func (s *server) moveDevice(ctx context.Context, in *assignmentInput) (entity.DeviceJSON, error) {
+	moved, err := s.Entities.MoveDevice(ctx, callerOf(ctx), in.EntityID, in.ID)
+	return moved.JSON(), err
 }
 
 type credentialsJSON struct {

@@ -124,7 +124,7 @@ func TestListingDevices(t *testing.T) {
 		{f.admin, list, "", 400, "pageSize"},
 		{f.admin, list + "pageSize=many", "", 400, "pageSize"},
 		{f.admin, list + "pageSize=1&page=-1", "", 400, "page must"},
-		{f.admin, list + "pageSize=1&sortProperty=name%3BDROP", "", 400, "createdTime, deviceProfileName, label, name, type"},
+		{f.admin, list + "pageSize=1&sortProperty=name%3BDROP", "", 400, "active, createdTime, customerTitle, deviceProfileName, label, name, type"},
 		{f.admin, list + "pageSize=1&sortProperty=name&sortOrder=up", "", 400, "sortOrder"},
 		{f.admin, list + "deviceName=a%00", "", 400, "deviceName"},
 		{f.admin, list + "pageSize=1&type=%FF", "", 400, "type"},
@@ -144,7 +144,7 @@ func TestCredentials(t *testing.T) {
 	with := func(old, replacement string) string { return strings.Replace(stored, old, replacement, 1) }
 	const save = "POST /api/device/credentials"
 	f.run([]exchange{
-		{f.admin, save, with("ACCESS_TOKEN", "MQTT_BASIC"), 400, "use ACCESS_TOKEN"},
+		{f.admin, save, with("ACCESS_TOKEN", "PIGEON"), 400, "credentialsType must be one of"},
 		{f.admin, save, with(device.AccessToken, "taken"), 400, "already assigned"},
 		{f.admin, save, with(device.AccessToken, ""), 400, "credentialsId"},
 		{f.admin, save, with(read.at("id.id"), uuid.NewString()), 400, "id is not"},

@@ -8,13 +8,11 @@ import (
 )
 
 func (s *server) profileRoutes() {
-	profiles := resource[entity.Profile, entity.DeviceProfileJSON]{s.Entities.Profiles, entity.Profile.JSON, entity.DeviceProfileJSON.Entity}
-	handle(s, post("/api/deviceProfile", tenantAdmins, "Create or replace a device profile"), profiles.save)
-	handle(s, get("/api/deviceProfile/{id}", tenantAdmins, "Read a device profile"), profiles.get)
-	handle(s, del("/api/deviceProfile/{id}", tenantAdmins, "Delete a device profile"), deleteBy(profiles.store.Delete))
-	handle(s, get("/api/deviceProfiles", tenantAdmins, "List device profiles"), profiles.list)
-	handle(s, post("/api/deviceProfile/{id}/default", tenantAdmins, "Make a device profile the default"), s.setDefaultProfile)
-	handle(s, get("/api/deviceProfileInfo/default", tenantUsers, "Read the default device profile in brief"), s.defaultProfileInfo)
+	catalog[entity.Profile, entity.DeviceProfileJSON, deviceProfileInfoJSON]{
+		resource: resource[entity.Profile, entity.DeviceProfileJSON]{s.Entities.Profiles, entity.Profile.JSON, entity.DeviceProfileJSON.Entity},
+		member:   "device", toInfo: deviceProfileInfo,
+		filters: []listParameter{filterBy("transportType", "Keeps those of this transport.", verbatim, entity.OfTransport)},
+	}.addRoutes(s)
 	handle(s, get("/api/deviceProfile/{id}/pipeline", tenantAdmins, "Read a profile's pipeline settings"), s.readPipeline)
 	handle(s, post("/api/deviceProfile/{id}/pipeline", tenantAdmins, "Replace a profile's pipeline settings"), s.savePipeline)
 	refuseUnknownMembers[model.PipelineSettings](s.api)
@@ -23,25 +21,15 @@ func (s *server) profileRoutes() {
 	refuseUnknownMembers[model.InfluxField](s.api)
 }
 
-func (s *server) setDefaultProfile(ctx context.Context, in *IDPath) (entity.DeviceProfileJSON, error) {
-	profile, err := s.Entities.Profiles.SetDefault(ctx, callerOf(ctx), in.ID)
-	return profile.JSON(), err
-}
-
 type deviceProfileInfoJSON struct {
-	ID                 *model.EntityID `json:"id"`
-	TenantID           *model.EntityID `json:"tenantId"`
-	Name               string          `json:"name"`
-	Image              *string         `json:"image"`
-	DefaultDashboardID *model.EntityID `json:"defaultDashboardId"`
-	Type               string          `json:"type"`
-	TransportType      string          `json:"transportType"`
+	ProfileInfoJSON
+	Type          string `json:"type"`
+	TransportType string `json:"transportType"`
 }
 
-func (s *server) defaultProfileInfo(ctx context.Context, _ *none) (deviceProfileInfoJSON, error) {
-	profile, err := s.Entities.Profiles.Default(ctx, callerOf(ctx))
+func deviceProfileInfo(profile entity.Profile) deviceProfileInfoJSON {
 	p := profile.JSON()
-	return deviceProfileInfoJSON{p.ID, p.TenantID, p.Name, p.Image, p.DefaultDashboardID, p.Type, p.TransportType}, err
+	return deviceProfileInfoJSON{ProfileInfoJSON{p.ID, p.TenantID, p.Name, p.Image, p.DefaultDashboardID}, p.Type, p.TransportType}
 }
 
 func (s *server) readPipeline(ctx context.Context, in *IDPath) (model.PipelineSettings, error) {

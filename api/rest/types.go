@@ -4,6 +4,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/entity"
 )
 
 // IDPath is the input of a route with {id}. Like PageQuery it is exported so
@@ -22,3 +23,14 @@ type PageQuery struct {
 }
 
 func (q PageQuery) link() db.PageLink { return db.PageLink(q) }
+
+// NamePolicyQuery is the input of a save that can mend a name that is taken.
+type NamePolicyQuery struct {
+	Policy    string `query:"nameConflictPolicy" enum:"FAIL,UNIQUIFY" default:"FAIL" doc:"UNIQUIFY adds a suffix to a name that is taken."`
+	Separator string `query:"uniquifySeparator" default:"_"`
+	Strategy  string `query:"uniquifyStrategy" enum:"RANDOM,INCREMENTAL" default:"RANDOM"`
+}
+
+func (q NamePolicyQuery) policy() entity.NamePolicy {
+	return entity.NamePolicy{Uniquify: q.Policy == "UNIQUIFY", Separator: q.Separator, Incremental: q.Strategy == "INCREMENTAL"}
+}

@@ -3,6 +3,7 @@ package db
 import (
 	"fmt"
 	"maps"
+	"regexp"
 	"slices"
 	"strings"
 	"unicode"
@@ -117,33 +118,49 @@ func (l Listing) order(link PageLink) (string, error) {
 	return column + " " + direction + ", id " + direction, nil
 }
 
-var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
-
 // search keeps the rows that have text, in any letter case, in a searched column.
 func (l Listing) search(query *gorm.DB, text string) *gorm.DB {
-	text = strings.ToLower(text)
 	if text == "" || len(l.Search) == 0 {
 		return query
 	}
-	var conditions []string
-	var args []any
-	for _, column := range l.Search {
-		lowered, letters := lowerCase(column, text)
-		conditions = append(conditions, lowered+` LIKE ? ESCAPE '\'`)
-		args = append(append(args, letters...), "%"+likeEscaper.Replace(text)+"%")
-	}
-	return query.Where("("+strings.Join(conditions, " OR ")+")", args...)
+	test, pattern := containing(text, query.Name() == "sqlite")
+	condition := "(" + strings.Join(l.Search, " "+test+" OR ") + " " + test + ")"
+	return query.Where(condition, slices.Repeat([]any{pattern}, len(l.Search))...)
 }
 
-// lowerCase gives SQL for a column in lower case. SQLite's LOWER knows only
-// ASCII, so the other letters of the text sought are replaced one by one.
-func lowerCase(column, sought string) (expression string, args []any) {
-	expression = "LOWER(" + column + ")"
-	for i, letter := range sought {
-		if upper := unicode.ToUpper(letter); letter > unicode.MaxASCII && upper != letter && !strings.ContainsRune(sought[:i], letter) {
-			expression = "REPLACE(" + expression + ", ?, ?)"
-			args = append(args, string(upper), string(letter))
-		}
+var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
+
+// containing gives a test that copies no column, as LOWER would. LIKE is the
+// quickest, but can be relied on to ignore the case only of ASCII letters.
+func containing(text string, sqlite bool) (test, pattern string) {
+	switch likeWillDo := !strings.ContainsFunc(text, func(letter rune) bool { return letter > unicode.MaxASCII && hasCase(letter) }); {
+	case likeWillDo && sqlite:
+		return `LIKE ? ESCAPE '\'`, "%" + likeEscaper.Replace(text) + "%"
+	case likeWillDo:
+		return `ILIKE ? ESCAPE '\'`, "%" + likeEscaper.Replace(text) + "%"
+	case sqlite:
+		return "GLOB ?", "*" + inEveryCase(text, globEscaper.Replace) + "*"
 	}
-	return expression, args
+	return "~ ?", inEveryCase(text, regexp.QuoteMeta)
+}
+
+var globEscaper = strings.NewReplacer("*", "[*]", "?", "[?]", "[", "[[]")
+
+func hasCase(letter rune) bool { return unicode.SimpleFold(letter) != letter }
+
+// inEveryCase writes each letter as a class such as [öÖ], and has escape write the other characters.
+func inEveryCase(text string, escape func(string) string) string {
+	var pattern strings.Builder
+	for _, letter := range text {
+		if !hasCase(letter) {
+			pattern.WriteString(escape(string(letter)))
+			continue
+		}
+		class := []rune{letter}
+		for other := unicode.SimpleFold(letter); other != letter; other = unicode.SimpleFold(other) {
+			class = append(class, other)
+		}
+		pattern.WriteString("[" + string(class) + "]")
+	}
+	return pattern.String()
 }

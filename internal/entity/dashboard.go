@@ -60,9 +60,10 @@ type DashboardInfoJSON struct {
 // InfoJSON gives ThingsBoard's brief form.
 func (d Dashboard) InfoJSON() DashboardInfoJSON { return DashboardInfoJSON{DashboardJSON: d.JSON()} }
 
+// published leaves out the customers too, or sharing with many would list each of them for each.
 func (d *Dashboard) published() any {
 	form := d.InfoJSON()
-	form.Image = nil
+	form.Image, form.AssignedCustomers = nil, nil
 	return form
 }
 
@@ -98,7 +99,9 @@ func (s *Service) prepareDashboard(c *change, next, _ *Dashboard) (err error) {
 	if !isNull(next.Configuration) && members(next.Configuration) == nil {
 		return model.Invalidf("configuration must be a JSON object")
 	}
-	//CUSTOMERS
+	if next.AssignedCustomers, err = s.assignedCustomers(c, next.TenantID, next.customerIDs()); err != nil {
+		return err
+	}
 	return checkFields(field{"title", &next.Title, CheckName}, field{"image", next.Image, checkProse})
 }
 

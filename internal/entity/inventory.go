@@ -1,6 +1,7 @@
 package entity
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 
@@ -27,14 +28,21 @@ func (s *Service) openInventory() {
 		Dashboards:    register(s, auth.TypeDashboard, s.dashboardStore()),
 		OTAPackages:   register(s, auth.TypeOTAPackage, s.otaStore()),
 	}
-	s.Observe(s.followTenant)
+	s.Observe(s.followOwners)
 }
 
-func (s *Service) followTenant(tx *db.Tx, news Change) error {
-	if news.Subject.Type != auth.TypeTenant || news.Old != nil {
-		return nil
+// followOwners keeps the inventory in step with tenants and customers.
+func (s *Service) followOwners(tx *db.Tx, news Change) error {
+	c := &change{Tx: tx, caller: news.Caller}
+	switch old, wasCustomer := news.Old.(Customer); {
+	case news.Subject.Type == auth.TypeTenant && news.Old == nil:
+		return s.addDefaultAssetProfile(tx, news.Subject.ID)
+	case wasCustomer && news.New == nil:
+		return cmp.Or(s.Devices.release(c, &old), s.Assets.release(c, &old), s.Views.release(c, &old), s.reshare(c, &old, ShareNoMore))
+	case wasCustomer && news.Subject.Name != old.Title:
+		return s.reshare(c, &old, ShareAlso)
 	}
-	return s.addDefaultAssetProfile(tx, news.Subject.ID)
+	return nil
 }
 
 func (s *Service) addDefaultAssetProfile(tx *db.Tx, tenant uuid.UUID) error {

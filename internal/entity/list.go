@@ -27,7 +27,7 @@ func given[V comparable](condition string, value V) Filter {
 // OfType keeps the entities of one type, or all of them if it is empty.
 func OfType(name string) Filter { return given("type = ?", name) }
 
-// OfDeviceProfile keeps the devices or OTA packages of one profile, or all of them for uuid.Nil.
+// OfDeviceProfile keeps the devices of one profile, or all of them for uuid.Nil.
 func OfDeviceProfile(id uuid.UUID) Filter { return given("device_profile_id = ?", id) }
 
 // OfAssetProfile keeps the assets of one profile, or all of them for uuid.Nil.
@@ -36,8 +36,8 @@ func OfAssetProfile(id uuid.UUID) Filter { return given("asset_profile_id = ?", 
 // OfTransport keeps the device profiles of one transport type, or all of them if it is empty.
 func OfTransport(name string) Filter { return given("transport_type = ?", name) }
 
-// OfActivity keeps the devices that are active or those that are not, or all of them for nil.
-func OfActivity(active *bool) Filter { return given("active = ?", active) }
+// OfActivity keeps the devices that are active, or those that are not.
+func OfActivity(active bool) Filter { return given("active = ?", &active) }
 
 // ForMobile, if true, drops the dashboards that are hidden from phones.
 func ForMobile(mobile bool) Filter { return given("mobile_hide <> ?", mobile) }

@@ -85,9 +85,11 @@ func (j OTAPackageJSON) Entity() OTAPackage {
 
 func (p *OTAPackage) hasData() bool { return p.URL != nil || p.UploadID != uuid.Nil }
 
-// WithData keeps the packages that can be rolled out.
-func WithData(query *gorm.DB) *gorm.DB {
-	return query.Where("(url IS NOT NULL OR upload_id <> ?)", uuid.Nil)
+// ReadyFor keeps the packages of one type that can be rolled out to the devices of a profile.
+func ReadyFor(profile uuid.UUID, packageType string) Filter {
+	return func(query *gorm.DB) *gorm.DB {
+		return query.Where("device_profile_id = ? AND type = ? AND (url IS NOT NULL OR upload_id <> ?)", profile, packageType, uuid.Nil)
+	}
 }
 
 // published leaves out the URL, which often carries a signature or a password.

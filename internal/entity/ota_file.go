@@ -74,8 +74,8 @@ func (s *Service) awaitingFile(handle *gorm.DB, caller auth.Caller, id uuid.UUID
 }
 
 func (s *Service) checkOTASpace(handle *gorm.DB, tenant uuid.UUID, size int64) error {
-	limit := int64(0) //LIMIT
-	if limit <= 0 {
+	limit := s.TenantLimits(tenant).MaxOtaPackagesInBytes
+	if limit == 0 {
 		return nil
 	}
 	var used int64

@@ -1,0 +1,61 @@
+package entity
+
+import (
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/google/uuid"
+
+	"github.com/millrace/millrace/internal/db"
+)
+
+// fill adds devices behind the service's back, which takes seconds where saving them would take minutes.
+func (p plant) fill(count int) (seed Device) {
+	seed = p.save(Device{Name: "seed"})
+	customer := must(p.Customers.Save(p.t.Context(), p.admin, Customer{Title: "Haulier"}))
+	var rows []any
+	for i := range int64(count) {
+		id, owner, scattered := must(uuid.NewV7()), uuid.Nil, i*7919%int64(count)
+		if i%2 == 0 {
+			owner = customer.ID
+		}
+		name := fmt.Sprintf("Pump station %06d", scattered)
+		rows = append(rows, id.String(), i, p.tenant.String(), int64(1), owner.String(), seed.ProfileID.String(), name, name, seed.Type,
+			fmt.Sprintf("Halle Süd, bay %d", scattered%977), uuid.Nil.String(), uuid.Nil.String(), string(seed.DeviceData), i, i%10 != 0)
+	}
+	columns := strings.Fields(`id created_time tenant_id version customer_id device_profile_id name folded_name type
+		label firmware_id software_id device_data lane_key active`)
+	must(0, p.db.Write(p.t.Context(), func(tx *db.Tx) error { return tx.InsertRows("device", columns, rows) }))
+	return seed
+}
+
+// BenchmarkDevicePage reads pages of deviceInfos from 100,000 devices.
+func BenchmarkDevicePage(b *testing.B) {
+	p := newPlant(b)
+	seed := p.fill(100_000)
+	firstAndLast := func(name string, link db.PageLink, filters ...Filter) {
+		link.PageSize = 100
+		last := max(0, int(must(p.Devices.List(b.Context(), p.admin, link, filters...)).TotalPages)-1)
+		for _, link.Page = range slices.Compact([]int{0, last}) {
+			b.Run(fmt.Sprintf("%s/search=%s/page=%d", name, link.TextSearch, link.Page), func(b *testing.B) {
+				for b.Loop() {
+					page := must(p.Devices.List(b.Context(), p.admin, link, filters...))
+					must(p.Devices.Owners(b.Context(), page.Data...))
+				}
+			})
+		}
+	}
+	for _, property := range append(slices.Sorted(maps.Keys(p.Devices.listing.Sort)), "") {
+		for _, text := range []string{"", "BAY", "n 04217", "SÜD"} {
+			firstAndLast("sort="+property, db.PageLink{SortProperty: property, SortOrder: "DESC", TextSearch: text})
+		}
+	}
+	for name, filter := range map[string]Filter{"type": OfType(seed.Type), "profile": OfDeviceProfile(seed.ProfileID), "active": OfActivity(true)} {
+		for _, text := range []string{"", "BAY"} {
+			firstAndLast("filter="+name, db.PageLink{SortProperty: "createdTime", SortOrder: "DESC", TextSearch: text}, filter)
+		}
+	}
+}
