@@ -183,3 +183,98 @@ func TestCustomerUserReachesOnlyAssignedDevices(t *testing.T) {
 		{f.customerUser, "DELETE /api/device/" + assigned, "", 403, ""},
 	})
 }
+
+func TestEveryTypeOfCredentials(t *testing.T) {
+	f := newFixture(t)
+	revoked := 0
+	f.Entities.OnRevoked(func(uuid.UUID) { revoked++ })
+	device := f.addDevice(entity.Device{Name: "scale"})
+	save := func(credentialsType, value string) response {
+		return f.admin.send("POST /api/device/credentials", fmt.Sprintf(`{"deviceId":{"id":"%s"},"credentialsType":%q,"credentialsValue":%q}`, device.ID, credentialsType, value))
+	}
+	rows := []struct{ credentialsType, value, id string }{
+		{"MQTT_BASIC", `{"userName":"u","password":"1"}`, "u"},
+		{"MQTT_BASIC", `{"userName":"u","password":"2"}`, "u"},
+		{"MQTT_BASIC", `{"clientId":"c","userName":null}`, "263ab762270d3b73d3e2cddf9acc893bb6bd41110347e5d5e4bd1d3c128ea90a"},
+		{"MQTT_BASIC", `{"clientId":"c","userName":"u"}`, "29cd886b96af386fd43e35097f8228b97209711642b8b65ebf118b288accb0ea"},
+		{"X509_CERTIFICATE", "-----BEGIN CERTIFICATE-----\r\nQUJD\nREVG\n-----END CERTIFICATE-----\n", "ad6785458aa0ef258323d41701e814d94b2973c7654d951c71f98ab01d06244c"},
+		{"LWM2M_CREDENTIALS", `{"client":{"securityConfigClientMode":"NO_SEC","endpoint":"e"}}`, "e"},
+		{"LWM2M_CREDENTIALS", `{"client":{"securityConfigClientMode":"PSK","endpoint":"e","identity":"i"}}`, "i"},
+	}
+	for _, row := range rows {
+		save(row.credentialsType, row.value).want(200, `"credentialsId":"`+row.id+`"`)
+		save(row.credentialsType, row.value).want(200)
+		if f.Entities.Directory.DeviceByToken(row.id) != nil || f.Entities.Directory.DeviceByToken(device.AccessToken) != nil {
+			t.Errorf("with %s the device still has a token", row.value)
+		}
+	}
+	if revoked != len(rows) {
+		t.Errorf("%d changes revoked %d times", len(rows), revoked)
+	}
+	save("MQTT_BASIC", `{"password":"p"}`).want(400, "clientId or a userName")
+	save("MQTT_BASIC", `{"clientId":"c","password":"p"}`).want(400, "userName")
+	save("MQTT_BASIC", `{"userName":"\u0000"}`).want(400, "credentialsValue")
+	save("X509_CERTIFICATE", "-----BEGIN PRIVATE KEY-----\nQUJD").want(400, "PEM")
+	save("LWM2M_CREDENTIALS", `[]`).want(400, "client.endpoint")
+}
+
+func TestDeviceWithCredentialsIsAtomic(t *testing.T) {
+	f := newFixture(t)
+	const save, token = "POST /api/device-with-credentials", `"credentials":{"credentialsType":"ACCESS_TOKEN","credentialsId":"shared"}`
+	id := f.create("device-with-credentials", `{"device":{"name":"first"},`+token+`}`)
+	f.run([]exchange{
+		{f.admin, save, `{"device":{"name":"second"},` + token + `}`, 400, "already assigned"},
+		{f.admin, save, `{"device":{"name":"second"}}`, 400, "credentials"},
+		{f.admin, "GET /api/tenant/devices?deviceName=second", "", 404, ""},
+	})
+	if found := f.Entities.Directory.DeviceByToken("shared"); found == nil || found.ID.String() != id || f.Entities.Directory.DeviceByName(f.tenant, "second") != nil {
+		t.Errorf("the token finds %+v", found)
+	}
+}
+
+func TestSavesKeepActivity(t *testing.T) {
+	f := newFixture(t)
+	busy := f.create("device", `{"name":"busy"}`)
+	f.create("device", `{"name":"idle","active":true}`)
+	f.exec("UPDATE device SET active = TRUE WHERE id = ?", busy)
+	f.create("device", `{"id":{"id":"`+busy+`"},"name":"busy"}`)
+	const list = "GET /api/tenant/deviceInfos?pageSize=5&active="
+	f.admin.send(list+"true", "").want(200, `"name":"busy"`, `"active":true`, `"totalElements":1`)
+	f.admin.send(list+"false", "").want(200, `"name":"idle"`, `"active":false`, `"totalElements":1`)
+	f.admin.send(list+"maybe", "").want(400, "active")
+}
+
+func TestDevicesSortByTheCurrentTitleOfTheirCustomer(t *testing.T) {
+	f := newFixture(t)
+	customer := f.saveCustomer(entity.Customer{Title: "Zinc"})
+	f.addDevice(entity.Device{Name: "smelter", CustomerID: customer.ID})
+	f.addDevice(entity.Device{Name: "truck", CustomerID: f.customer})
+	const first = "GET /api/tenant/deviceInfos?pageSize=1&sortProperty=customerTitle"
+	f.admin.send(first, "").want(200, "truck")
+	customer.Title = "Alum"
+	f.saveCustomer(customer)
+	f.admin.send(first, "").want(200, "smelter")
+}
+
+func TestMovingADeviceToAnotherTenant(t *testing.T) {
+	f := newFixture(t)
+	device := f.addDevice(entity.Device{Name: "hub", Type: "hubs", CustomerID: f.customer, AdditionalInfo: []byte(`{"gateway":true,"aliases":["h"],"note":1}`)})
+	twin := f.addDevice(entity.Device{Name: "twin"})
+	f.stranger.send("POST /api/device", `{"name":"twin"}`).want(200)
+	move := func(tenant, device uuid.UUID) string {
+		return fmt.Sprintf("POST /api/tenant/%s/device/%s", tenant, device)
+	}
+	f.run([]exchange{
+		{f.stranger, move(f.otherTenant, device.ID), "", 403, ""},
+		{f.admin, move(uuid.New(), device.ID), "", 404, "Tenant"},
+		{f.admin, move(f.otherTenant, twin.ID), "", 400, "already exists"},
+		{f.admin, move(f.otherTenant, device.ID), "", 200, `"additionalInfo":{"note":1}`},
+		{f.admin, "GET /api/device/" + device.ID.String(), "", 403, ""},
+		{f.stranger, "GET /api/device/" + device.ID.String(), "", 200, model.Nobody.String()},
+	})
+	moved := f.Entities.Directory.DeviceByToken(device.AccessToken)
+	if moved.TenantID != f.otherTenant || moved.Gateway || moved.ProfileID != f.Entities.Directory.ProfileByName(f.otherTenant, "hubs").ID {
+		t.Errorf("the directory has %+v", moved)
+	}
+	f.wantColumn("SELECT type FROM pending_event WHERE originator_id = ? ORDER BY seq", device.ID, "ENTITY_CREATED", "ENTITY_ASSIGNED_TO_TENANT", "ENTITY_ASSIGNED_FROM_TENANT")
+}

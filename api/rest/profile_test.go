@@ -44,7 +44,7 @@ func TestProfiles(t *testing.T) {
 
 	var log []string
 	f.db.Read(t.Context()).Raw("SELECT action_type || ' ' || entity_name FROM audit_log WHERE user_id = ? AND entity_type = 'DEVICE_PROFILE' ORDER BY id", f.admin.user.ID).Scan(&log)
-	if want := []string{"ADDED kiln", "UPDATED oven", "UPDATED oven", "UPDATED oven", "DELETED default"}; !slices.Equal(log, want) {
+	if want := []string{"ADDED kiln", "UPDATED oven", "UPDATED default", "UPDATED oven", "UPDATED oven", "DELETED default"}; !slices.Equal(log, want) {
 		t.Errorf("audit log %q, want %q", log, want)
 	}
 }

@@ -3,6 +3,7 @@ package entity
 import (
 	"fmt"
 	"maps"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -56,6 +57,29 @@ func BenchmarkDevicePage(b *testing.B) {
 	for name, filter := range map[string]Filter{"type": OfType(seed.Type), "profile": OfDeviceProfile(seed.ProfileID), "active": OfActivity(true)} {
 		for _, text := range []string{"", "BAY"} {
 			firstAndLast("filter="+name, db.PageLink{SortProperty: "createdTime", SortOrder: "DESC", TextSearch: text}, filter)
+		}
+	}
+}
+
+func TestTextSearchIsASubstringInAnyCase(t *testing.T) {
+	p := newPlant(t)
+	random, letters := rand.New(rand.NewPCG(3, 4)), []rune(`aAöÖжЖ泵%_\*?[]^.(`)
+	text := func(length int) string {
+		picked := make([]rune, length)
+		for i := range picked {
+			picked[i] = letters[random.IntN(len(letters))]
+		}
+		return string(picked)
+	}
+	var names []string
+	for range 30 {
+		names = append(names, p.save(Device{Name: text(20)}).Name)
+	}
+	for range 200 {
+		sought := text(1 + random.IntN(3))
+		want := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(strings.ToLower(name), strings.ToLower(sought)) })
+		if got := must(p.Devices.List(t.Context(), p.admin, db.PageLink{PageSize: 1, TextSearch: sought})).TotalElements; got != int64(len(want)) {
+			t.Errorf("%q finds %d devices, want %d", sought, got, len(want))
 		}
 	}
 }
