@@ -22,6 +22,11 @@ type Store interface {
 	Read(ctx context.Context, query Query) ([]Point, error)
 	// Summarize returns one Summary for each bucket [bounds[i], bounds[i+1]).
 	Summarize(ctx context.Context, entity uuid.UUID, key string, bounds []int64) ([]Summary, error)
+	// Delete removes points for good. A point that is written meanwhile may stay or go. After
+	// an error some of the selected points may be gone, and no others.
+	Delete(ctx context.Context, entity uuid.UUID, selection Selection) error
+	// Drop removes all points of the entities for good. Nothing may write them meanwhile.
+	Drop(ctx context.Context, entities ...uuid.UUID) error
 	Close() error
 }
 

@@ -45,6 +45,15 @@ func (f *frontier) load(ctx context.Context, server *server) error {
 	return err
 }
 
+// forget is for entities that have no points any more.
+func (f *frontier) forget(entities []uuid.UUID) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for _, entity := range entities {
+		delete(f.newest, entity)
+	}
+}
+
 // advance notes a write. If that may replace points, it gives a stamp greater than any before; else 0.
 func (f *frontier) advance(entity uuid.UUID, at int64) (stamp int64) {
 	f.mu.Lock()

@@ -14,6 +14,8 @@ const (
 	from    = `"` + model.HistoryMeasurement + `"`
 	nameTag = "device"
 	idTag   = "device_id"
+	// asideTag is on lines that a deletion has copied, to delete those they came from.
+	asideTag = "~aside"
 
 	textSuffix = "~text"
 	boolSuffix = "~bool"
@@ -103,10 +105,13 @@ func appendField(line []byte, key, suffix string) []byte {
 	return append(line, suffix...)
 }
 
-// field is what appendField wrote, for a query.
-func field(key, suffix string) string {
-	return quoteName(strings.ReplaceAll(string(appendField(nil, key, suffix)), `\`, ""))
+// fieldName is what appendField wrote, as the server has it.
+func fieldName(key, suffix string) string {
+	return strings.ReplaceAll(string(appendField(nil, key, suffix)), `\`, "")
 }
+
+// field is fieldName for a query.
+func field(key, suffix string) string { return quoteName(fieldName(key, suffix)) }
 
 var nameQuoter = strings.NewReplacer(`\`, `\\`, `"`, `\"`, "\n", `\n`)
 

@@ -10,6 +10,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strconv"
 	"strings"
 	"time"
 	"unicode"
@@ -21,6 +22,9 @@ import (
 
 // maxComplaintBytes is as much as is read of a failed query's answer.
 const maxComplaintBytes = 4 << 10
+
+// partRows is the usual length of a part of an answer.
+const partRows = 1000
 
 // server makes single requests.
 type server struct {
@@ -78,13 +82,18 @@ func (s *server) write(ctx context.Context, lines string) error {
 
 // table is a part of a query's answer. Each row has the time, and then what was selected.
 type table struct {
-	Tags   map[string]string
-	Values [][]any
+	Tags    map[string]string
+	Columns []string
+	Values  [][]any
 }
 
 // query runs InfluxQL and hands each part of the answer to take as it arrives.
 func (s *server) query(ctx context.Context, statements string, take func(table) error) (version string, err error) {
-	form := url.Values{"q": {statements}, "db": {s.database}, "rp": {s.policy}, "epoch": {"ns"}, "chunked": {"true"}, "chunk_size": {"1000"}}
+	return s.queryInParts(ctx, statements, partRows, take)
+}
+
+func (s *server) queryInParts(ctx context.Context, statements string, rows int, take func(table) error) (version string, err error) {
+	form := url.Values{"q": {statements}, "db": {s.database}, "rp": {s.policy}, "epoch": {"ns"}, "chunked": {"true"}, "chunk_size": {strconv.Itoa(rows)}}
 	request, err := http.NewRequestWithContext(ctx, http.MethodPost, s.address.JoinPath("query").String(), strings.NewReader(form.Encode()))
 	if err != nil {
 		return "", err

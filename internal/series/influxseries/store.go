@@ -32,6 +32,7 @@ type Store struct {
 	server   *server
 	frontier *frontier
 	suspects suspects
+	gate     gate
 }
 
 var _ series.Store = (*Store)(nil)

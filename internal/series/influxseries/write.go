@@ -31,6 +31,11 @@ func (s *Store) Write(ctx context.Context, rows []series.Row) error {
 		if err := s.frontier.load(ctx, s.server); err != nil {
 			return err
 		}
+		write, err := s.gate.pass(ctx, rows)
+		if err != nil {
+			return err
+		}
+		defer write.Done()
 		e.body, e.lines, e.refusals, e.now = e.body[:0], e.lines[:0], nil, time.Now().UnixNano()
 		return s.writeRows(ctx, e, rows)
 	})

@@ -55,7 +55,9 @@ func (s *Store) freezeIfDue(seen logPosition) logPosition {
 // sealFrozen seals heads oldest first. Readers see each in memory until it is on disk.
 func (s *Store) sealFrozen() error {
 	for h := s.oldestFrozen(); h != nil; h = s.oldestFrozen() {
+		s.changing.Lock()
 		err := seal(s.db, h)
+		s.changing.Unlock()
 		if err == nil {
 			err = s.logs.remove(h.log)
 		}

@@ -84,10 +84,7 @@ type keyRun struct {
 func (s *Store) unsealedRuns(query series.Query) (runs []keyRun) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	for _, h := range append(slices.Clip(s.frozen), s.active) {
-		if h == nil {
-			continue
-		}
+	for _, h := range s.heads() {
 		id, named := h.ids[query.Key]
 		if run := h.runs[groupID{query.Entity, id.group()}]; named && run != nil {
 			runs = append(runs, keyRun{*run, id.slot()})
@@ -156,8 +153,8 @@ func (s *scanner) chunks(ctx context.Context, db *pebble.DB) (err error) {
 	if s.query.NewestFirst {
 		advance = chunks.Prev
 		chunks.Last()
-	} else if !chunks.SeekLT(group.keyAfter(s.query.From)) && chunks.Error() == nil {
-		chunks.First()
+	} else {
+		seekCovering(chunks, group, s.query.From)
 	}
 	for ok := chunks.Valid(); ok; ok = advance() {
 		stored, err := parseChunk(chunks.Value())
@@ -172,6 +169,13 @@ func (s *scanner) chunks(ctx context.Context, db *pebble.DB) (err error) {
 		}
 	}
 	return nil
+}
+
+// seekCovering goes to the first of a group's chunks that can hold a time or a later one.
+func seekCovering(chunks *pebble.Iterator, group groupID, time int64) {
+	if !chunks.SeekLT(group.keyAfter(time)) && chunks.Error() == nil {
+		chunks.First()
+	}
 }
 
 // visit yields a chunk's points, with the unsealed ones that the scan passes on the way.

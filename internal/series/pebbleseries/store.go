@@ -1,12 +1,13 @@
 // Package pebbleseries is the embedded time-series store. A write goes to a log
 // file and to the head, in memory. A full head is sealed in the background into
-// columnar chunks in Pebble. docs/storage-series.md describes the format.
+// columnar chunks in Pebble. docs/storage.md describes the format.
 package pebbleseries
 
 import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -36,6 +37,9 @@ type Store struct {
 
 	// wake and stop reach the background sealer, which closes stopped as it ends.
 	wake, stop, stopped chan struct{}
+
+	// changing is held while a seal or a deletion changes chunks. It is never held with mu.
+	changing sync.Mutex
 
 	mu sync.Mutex
 	// active takes writes. It is nil until one comes.
@@ -148,6 +152,15 @@ func (s *Store) awaitSeal(ctx context.Context) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// heads lists those in memory, oldest first. The caller holds mu.
+func (s *Store) heads() []*head {
+	heads := slices.Clone(s.frozen)
+	if s.active != nil {
+		heads = append(heads, s.active)
+	}
+	return heads
 }
 
 // freeze hands the active head, if any, to the sealer. The caller holds mu.

@@ -86,7 +86,9 @@ func TestMatchesAMapThroughSealsRestartsAndPowerLoss(t *testing.T) {
 			store := openAt(t, dir, fs)
 			for step := range 90 {
 				store.headLimit = 20_000 << (2 * seed)
-				naive.Write(t, store)
+				if naive.Write(t, store); step%8 == 7 {
+					naive.Delete(t, store)
+				}
 				switch random.IntN(20) {
 				case 0, 1, 2:
 					sealNow(t, store)

@@ -50,6 +50,19 @@ func (n *Naive) Write(t testing.TB, store series.Store) {
 	}
 }
 
+// Delete makes one call: a random range of each of a few keys of one entity.
+func (n *Naive) Delete(t testing.TB, store series.Store) {
+	t.Helper()
+	entity, selection := n.entities[n.random.IntN(len(n.entities))], series.Selection{}
+	for _, key := range []string{"k0", fmt.Sprint("k", 1+n.random.IntN(69))} {
+		one, other := n.pastTime(), n.pastTime()
+		span := series.Span{From: min(one, other), To: max(one, other) + 1}
+		selection[key] = series.Spans{span}
+		maps.DeleteFunc(n.points[seriesName{entity, key}], func(time int64, _ model.Value) bool { return span.From <= time && time < span.To })
+	}
+	Delete(t, store, entity, selection)
+}
+
 func (n *Naive) row(lateOneIn int) series.Row {
 	which := n.random.IntN(len(n.entities))
 	row, keys := series.Row{Entity: n.entities[which]}, []int{1, 4, 70}[which]

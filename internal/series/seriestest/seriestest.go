@@ -23,18 +23,23 @@ const noon = int64(1_767_268_800_000_000_000)
 // each case has entities of its own; closing them is open's to arrange.
 func Run(t *testing.T, open func(*testing.T) series.Store) {
 	for name, test := range map[string]func(*testing.T, series.Store){
-		"values come back exactly":       valuesComeBackExactly,
-		"keys and entities stay apart":   keysAndEntitiesStayApart,
-		"ranges, order and limits":       rangesOrderAndLimits,
-		"the later write wins":           laterWriteWins,
-		"every kind replaces every kind": everyKindReplacesEveryKind,
-		"rows are not kept":              rowsAreNotKept,
-		"summaries":                      summaries,
-		"summaries match the points":     summariesMatchThePoints,
-		"a rename keeps the history":     renameKeepsTheHistory,
-		"buckets are half open":          bucketsAreHalfOpen,
-		"concurrent writes are visible":  concurrentWritesAreVisible,
-		"random writes match a map":      randomWritesMatchAMap,
+		"values come back exactly":         valuesComeBackExactly,
+		"keys and entities stay apart":     keysAndEntitiesStayApart,
+		"ranges, order and limits":         rangesOrderAndLimits,
+		"the later write wins":             laterWriteWins,
+		"every kind replaces every kind":   everyKindReplacesEveryKind,
+		"rows are not kept":                rowsAreNotKept,
+		"summaries":                        summaries,
+		"summaries match the points":       summariesMatchThePoints,
+		"a rename keeps the history":       renameKeepsTheHistory,
+		"buckets are half open":            bucketsAreHalfOpen,
+		"concurrent writes are visible":    concurrentWritesAreVisible,
+		"random writes match a map":        randomWritesMatchAMap,
+		"delete takes only the selection":  deleteTakesOnlyTheSelection,
+		"delete follows a rename":          deleteFollowsARename,
+		"delete loses no concurrent write": deleteLosesNoConcurrentWrite,
+		"random deletes match a map":       randomDeletesMatchAMap,
+		"drop forgets whole entities":      dropForgetsWholeEntities,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}
