@@ -24,13 +24,17 @@ type Values = map[string]model.Newest
 // each case has entities of its own; closing them is open's to arrange.
 func Run(t *testing.T, open func(*testing.T) latest.Store) {
 	for name, test := range map[string]func(*testing.T, latest.Store){
-		"values come back exactly":  valuesComeBackExactly,
-		"reads select keys":         readsSelectKeys,
-		"latest moves only forward": latestMovesOnlyForward,
-		"rows are not kept":         rowsAreNotKept,
-		"delete forgets one entity": deleteForgetsOneEntity,
-		"wide entity":               wideEntity,
-		"concurrent writes":         concurrentWrites,
+		"values come back exactly":      valuesComeBackExactly,
+		"reads select keys":             readsSelectKeys,
+		"latest moves only forward":     latestMovesOnlyForward,
+		"rows are not kept":             rowsAreNotKept,
+		"delete forgets one entity":     deleteForgetsOneEntity,
+		"wide entity":                   wideEntity,
+		"concurrent writes":             concurrentWrites,
+		"replace needs the old value":   replaceNeedsTheOldValue,
+		"wide entity shrinks and grows": wideEntityShrinksAndGrows,
+		"read key stays current":        readKeyStaysCurrent,
+		"observer hears what moved":     observerHearsWhatMoved,
 	} {
 		t.Run(name, func(t *testing.T) { test(t, open(t)) })
 	}

@@ -30,6 +30,7 @@ type cache struct {
 	unsynced     bool
 	bytes, limit int
 	swept        time.Time
+	news         news
 }
 
 func pageKey(id uuid.UUID, page uint32) []byte {
@@ -75,38 +76,29 @@ func (c *cache) load(id uuid.UUID) (*entity, error) {
 	return e, errors.Join(err, pages.Close())
 }
 
-func (c *cache) update(row latest.Row) error {
-	e, err := c.get(row.Entity)
-	if err != nil {
-		return err
+// peek gives an entity without making room for it, or counting it as used.
+func (c *cache) peek(id uuid.UUID) (*entity, error) {
+	if e := c.entities[id]; e != nil {
+		return e, nil
 	}
-	wasDirty, before := e.dirty, e.bytes
-	e.update(row.Values)
-	c.bytes += e.bytes - before
-	if e.dirty && !wasDirty {
-		c.dirty = append(c.dirty, row.Entity)
-	}
-	return nil
+	return c.load(id)
 }
 
-func (c *cache) remove(id uuid.UUID) error {
-	// Saving first keeps the entity out of the dirty list.
-	if err := c.save(); err != nil {
-		return err
-	}
+// change lets edit change an entity, and passes on the news of it.
+func (c *cache) change(id uuid.UUID, edit func(*entity, *news)) error {
 	e, err := c.get(id)
 	if err != nil {
 		return err
 	}
-	batch := c.db.NewBatch()
-	defer batch.Close()
-	for page := range e.dirtyPages {
-		if err := batch.Delete(pageKey(id, uint32(page)), nil); err != nil {
-			return err
-		}
+	wasDirty, before := e.dirty, e.bytes
+	c.news.begin(id)
+	edit(e, &c.news)
+	c.news.end()
+	c.bytes += e.bytes - before
+	if e.dirty && !wasDirty {
+		c.dirty = append(c.dirty, id)
 	}
-	c.evict(id, e)
-	return c.commit(batch)
+	return nil
 }
 
 // save hands every dirty page to Pebble. A batch holds whole entities.
@@ -123,8 +115,14 @@ func (c *cache) save() error {
 			if !dirty {
 				continue
 			}
-			encoded = e.appendPage(encoded[:0], page)
-			if err := batch.Set(pageKey(id, uint32(page)), encoded, nil); err != nil {
+			var err error
+			if page*pageEntries < len(e.entries) {
+				encoded = e.appendPage(encoded[:0], page)
+				err = batch.Set(pageKey(id, uint32(page)), encoded, nil)
+			} else {
+				err = batch.Delete(pageKey(id, uint32(page)), nil)
+			}
+			if err != nil {
 				return err
 			}
 		}

@@ -22,7 +22,7 @@ const (
 	entryBytes  = 96
 )
 
-// entity is all latest values of one entity. An entry keeps its position for good.
+// entity is all latest values of one entity. An entry moves only into the place of a deleted one.
 type entity struct {
 	entries []latest.Entry
 	// index is built only once keys come in another order than they first did.
@@ -39,7 +39,7 @@ func (e *entity) find(key string, guess int) int {
 		return guess
 	}
 	if len(e.entries) <= scanEntries {
-		return slices.IndexFunc(e.entries, func(entry latest.Entry) bool { return entry.Key == key })
+		return e.scan(key)
 	}
 	if e.index == nil {
 		e.index = make(map[string]int32, len(e.entries))
@@ -53,8 +53,8 @@ func (e *entity) find(key string, guess int) int {
 	return -1
 }
 
-// update keeps each value that supersedes the one held.
-func (e *entity) update(values []latest.Entry) {
+// update keeps each value that supersedes the one held, and tells news of each but an exact repeat.
+func (e *entity) update(values []latest.Entry, news *news) {
 	position := -1
 	for i := range values {
 		value := &values[i]
@@ -65,11 +65,67 @@ func (e *entity) update(values []latest.Entry) {
 		case !value.Supersedes(e.entries[position].Newest):
 			continue
 		}
-		held := &e.entries[position].Newest
-		e.bytes += textBytes(value.Value) - textBytes(held.Value)
-		*held = model.Newest{Time: value.Time, Arrived: value.Arrived, Value: value.Value.Clone()}
-		e.dirtyPages[position/pageEntries], e.dirty = true, true
+		held := &e.entries[position]
+		repeat := value.Time == held.Time && value.Value == held.Value
+		if e.set(position, value.Newest); !repeat {
+			news.add(held)
+		}
 	}
+}
+
+// replace makes the replacements whose keys still have the old value.
+func (e *entity) replace(replacements []latest.Replacement, news *news) {
+	for _, replacement := range replacements {
+		switch position := e.find(replacement.Key, 0); {
+		case position < 0 || e.entries[position].Newest != replacement.Old:
+		case replacement.New == model.Newest{}:
+			news.add(&latest.Entry{Key: e.entries[position].Key})
+			e.remove(position)
+		default:
+			e.set(position, replacement.New)
+			news.add(&e.entries[position])
+		}
+	}
+}
+
+// removeAll goes from the end, where no entry has to move.
+func (e *entity) removeAll(news *news) {
+	for position := len(e.entries) - 1; position >= 0; position-- {
+		news.add(&latest.Entry{Key: e.entries[position].Key})
+		e.remove(position)
+	}
+}
+
+func (e *entity) set(position int, value model.Newest) {
+	held := &e.entries[position].Newest
+	e.bytes += textBytes(value.Value) - textBytes(held.Value)
+	*held = model.Newest{Time: value.Time, Arrived: value.Arrived, Value: value.Value.Clone()}
+	e.dirtyPages[position/pageEntries], e.dirty = true, true
+}
+
+// remove fills the position with the last entry, so that all pages but the last stay full.
+func (e *entity) remove(position int) {
+	gone, last := e.entries[position], len(e.entries)-1
+	e.entries[position] = e.entries[last]
+	if e.index != nil {
+		e.index[e.entries[position].Key] = int32(position)
+		delete(e.index, gone.Key)
+	}
+	e.entries = slices.Delete(e.entries, last, last+1)
+	e.bytes -= sizeOf(gone)
+	e.dirtyPages[position/pageEntries], e.dirtyPages[last/pageEntries], e.dirty = true, true, true
+}
+
+// valueOf gives the zero Newest for a key without a value. It builds no index for its one search.
+func (e *entity) valueOf(key string) model.Newest {
+	if position := e.scan(key); position >= 0 {
+		return e.entries[position].Newest
+	}
+	return model.Newest{}
+}
+
+func (e *entity) scan(key string) int {
+	return slices.IndexFunc(e.entries, func(entry latest.Entry) bool { return entry.Key == key })
 }
 
 // read returns those of the keys that have a value; with no keys, all.
@@ -92,15 +148,17 @@ func (e *entity) read(keys []string) map[string]model.Newest {
 }
 
 func (e *entity) add(entry latest.Entry) {
-	if len(e.entries)%pageEntries == 0 {
+	if len(e.entries) == len(e.dirtyPages)*pageEntries {
 		e.dirtyPages = append(e.dirtyPages, false)
 	}
 	if e.index != nil {
 		e.index[entry.Key] = int32(len(e.entries))
 	}
 	e.entries = append(e.entries, entry)
-	e.bytes += entryBytes + len(entry.Key) + textBytes(entry.Value)
+	e.bytes += sizeOf(entry)
 }
+
+func sizeOf(entry latest.Entry) int { return entryBytes + len(entry.Key) + textBytes(entry.Value) }
 
 func textBytes(value model.Value) int {
 	if kind := value.Kind(); kind == model.KindString || kind == model.KindJSON {

@@ -17,8 +17,11 @@ import (
 	"github.com/millrace/millrace/internal/pebbledb"
 )
 
-// format is the version of the layout in docs/storage-series.md.
+// format is the version of the layout in docs/storage.md.
 const format = 1
+
+// readTurn is how long a read across many entities holds the lock at a time.
+const readTurn = time.Millisecond
 
 var errClosed = errors.New("the store of latest values is closed")
 
@@ -31,6 +34,8 @@ type Store struct {
 	mu     sync.Mutex
 	cache  cache
 	closed bool
+
+	columns columns
 }
 
 // Open creates or opens the store in dir. A nil fs is the real file system.
@@ -40,7 +45,9 @@ func Open(dir string, fs vfs.FS) (*Store, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Store{cache: cache{db: db, entities: map[uuid.UUID]*entity{}, limit: cacheBytes}}, nil
+	s := &Store{columns: columns{byKey: map[string]*column{}, limit: columnBytes}}
+	s.cache = cache{db: db, entities: map[uuid.UUID]*entity{}, limit: cacheBytes, news: news{columns: &s.columns}}
+	return s, nil
 }
 
 func (s *Store) withCache(use func(*cache) error) error {
@@ -56,7 +63,7 @@ func (s *Store) withCache(use func(*cache) error) error {
 func (s *Store) Write(_ context.Context, rows []latest.Row) error {
 	return s.withCache(func(c *cache) error {
 		for _, row := range rows {
-			if err := c.update(row); err != nil {
+			if err := c.change(row.Entity, func(e *entity, news *news) { e.update(row.Values, news) }); err != nil {
 				return err
 			}
 		}
@@ -74,6 +81,7 @@ func (s *Store) Sync(context.Context) error {
 			return err
 		}
 		c.sweep(time.Now())
+		s.columns.sweep(time.Now())
 		unsynced, c.unsynced = c.unsynced, false
 		return nil
 	})
@@ -99,12 +107,53 @@ func (s *Store) Read(_ context.Context, id uuid.UUID, keys ...string) (map[strin
 	return values, err
 }
 
-// Delete implements latest.Store. It is durable when it returns.
-func (s *Store) Delete(ctx context.Context, id uuid.UUID) error {
-	if err := s.withCache(func(c *cache) error { return c.remove(id) }); err != nil {
-		return fmt.Errorf("delete latest values of %s: %w", id, err)
+// ReadKey implements latest.Store. What no column has, it reads in short turns with the writers.
+func (s *Store) ReadKey(ctx context.Context, entities []uuid.UUID, key string) ([]model.Newest, error) {
+	values := make([]model.Newest, len(entities))
+	for missing := s.columns.lookUp(key, entities, values); len(missing) > 0; {
+		err := s.withCache(func(c *cache) error {
+			for began := time.Now(); len(missing) > 0 && time.Since(began) < readTurn; missing = missing[1:] {
+				i := missing[0]
+				e, err := c.peek(entities[i])
+				if err != nil {
+					return err
+				}
+				values[i] = e.valueOf(key)
+				s.columns.learn(key, entities[i], values[i])
+			}
+			return ctx.Err()
+		})
+		if err != nil {
+			return nil, fmt.Errorf("read key %q of %d entities: %w", key, len(entities), err)
+		}
+	}
+	return values, nil
+}
+
+// Replace implements latest.Store.
+func (s *Store) Replace(ctx context.Context, id uuid.UUID, replacements []latest.Replacement) error {
+	return s.changeDurably(ctx, []uuid.UUID{id}, func(e *entity, news *news) { e.replace(replacements, news) })
+}
+
+// Delete implements latest.Store.
+func (s *Store) Delete(ctx context.Context, ids ...uuid.UUID) error {
+	return s.changeDurably(ctx, ids, (*entity).removeAll)
+}
+
+func (s *Store) changeDurably(ctx context.Context, ids []uuid.UUID, edit func(*entity, *news)) error {
+	for _, id := range ids {
+		if err := s.withCache(func(c *cache) error { return c.change(id, edit) }); err != nil {
+			return fmt.Errorf("change latest values of %s: %w", id, err)
+		}
 	}
 	return s.Sync(ctx)
+}
+
+// Observe implements latest.Store.
+func (s *Store) Observe(observer latest.Observer) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.cache.news.observer = observer
 }
 
 // Close saves what was written and closes the store.

@@ -147,7 +147,7 @@ func TestFormatIsUnchanged(t *testing.T) {
 	e.update([]latest.Entry{
 		{Key: "rpm", Newest: model.Newest{Time: 5, Arrived: 6, Value: model.Int(7)}},
 		{Key: "mode", Newest: model.Newest{Time: 5, Arrived: 7, Value: model.String("on")}},
-	})
+	}, &news{})
 	if got := string(e.appendPage(nil, 0)); got != samplePage {
 		t.Errorf("page = %q; want %q", got, samplePage)
 	}

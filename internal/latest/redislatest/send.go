@@ -24,17 +24,20 @@ func (s *Store) forward(ctx context.Context, rows []latest.Row) error {
 	for i, row := range rows {
 		entities[i] = row.Entity
 	}
-	return s.whileClaimed(ctx, entities, func() error {
-		var uncompared []uuid.UUID
-		err := s.server.send(ctx, func(out *sender) (err error) {
-			uncompared, err = s.addRows(ctx, rows, out)
-			return err
-		})
-		if err != nil {
-			return err
-		}
-		return s.reconcile(ctx, uncompared)
+	return s.whileClaimed(ctx, entities, func() error { return s.sendRows(ctx, rows) })
+}
+
+// sendRows is forward for entities that are claimed.
+func (s *Store) sendRows(ctx context.Context, rows []latest.Row) error {
+	var uncompared []uuid.UUID
+	err := s.server.send(ctx, func(out *sender) (err error) {
+		uncompared, err = s.addRows(ctx, rows, out)
+		return err
 	})
+	if err != nil {
+		return err
+	}
+	return s.reconcile(ctx, uncompared)
 }
 
 // addRows leaves out the entities for which Redis may be ahead, and lists them.

@@ -78,7 +78,13 @@ func (s *Store) Write(ctx context.Context, rows []latest.Row) error {
 	if err := s.local.Write(ctx, rows); err != nil {
 		return err
 	}
-	err := s.forward(ctx, rows)
+	if err := s.staleIfFailed(s.forward(ctx, rows)); err != nil {
+		return latest.CopyError{Cause: err}
+	}
+	return nil
+}
+
+func (s *Store) staleIfFailed(err error) error {
 	if err != nil {
 		s.stale.Store(true)
 	}
@@ -93,14 +99,22 @@ func (s *Store) Read(ctx context.Context, entity uuid.UUID, keys ...string) (map
 	return s.local.Read(ctx, entity, keys...)
 }
 
+// ReadKey implements latest.Store, without Redis.
+func (s *Store) ReadKey(ctx context.Context, entities []uuid.UUID, key string) ([]model.Newest, error) {
+	return s.local.ReadKey(ctx, entities, key)
+}
+
 // Delete implements latest.Store. Redis follows in the background.
-func (s *Store) Delete(ctx context.Context, entity uuid.UUID) error {
-	if err := s.local.Delete(ctx, entity); err != nil {
+func (s *Store) Delete(ctx context.Context, entities ...uuid.UUID) error {
+	if err := s.local.Delete(ctx, entities...); err != nil {
 		return err
 	}
-	s.ledger.markDeleted(entity)
+	s.ledger.markDeleted(entities...)
 	return nil
 }
+
+// Observe implements latest.Store.
+func (s *Store) Observe(observer latest.Observer) { s.local.Observe(observer) }
 
 // Close closes the local store too.
 func (s *Store) Close() error {
