@@ -2,8 +2,6 @@ package rest
 
 import (
 	"context"
-	"maps"
-	"slices"
 	"strings"
 	"time"
 
@@ -17,73 +15,84 @@ import (
 
 func (s *server) telemetryRoutes() {
 	const entity = "/api/plugins/telemetry/{entityType}/{id}"
-	handle(s, get(entity+"/keys/timeseries", tenantUsers, "List the keys that have a latest value").withBareErrors(), s.listSeriesKeys)
-	handle(s, get(entity+"/values/timeseries", tenantUsers, "Read latest values, or history between two times").withBareErrors(), s.readSeries)
+	handle(s, get(entity+"/keys/timeseries", anyUser, "List the keys that have a latest value").withBareErrors(), s.listSeriesKeys)
+	handle(s, get(entity+"/values/timeseries", anyUser, "Read latest values, or history between two times").withBareErrors(), s.readSeries)
+	handle(s, post(entity+"/timeseries/{scope}", anyUser, "Write time series").withBareErrors(), s.saveSeries)
+	handle(s, post(entity+"/timeseries/{scope}/{ttl}", anyUser, "Write time series that expire").withBareErrors(), s.saveExpiringSeries)
+	handle(s, del(entity+"/timeseries/delete", anyUser, "Delete time series").withBareErrors(), s.deleteSeries)
 }
 
 // TelemetryPath names the entity of a telemetry route.
 type TelemetryPath struct {
-	EntityType string    `path:"entityType" doc:"DEVICE."`
+	EntityType string    `path:"entityType" doc:"DEVICE, ASSET, ENTITY_VIEW, CUSTOMER or any other type."`
 	EntityID   uuid.UUID `path:"id"`
 }
 
-func (s *server) mayReadTelemetry(ctx context.Context, path TelemetryPath) error {
-	if !strings.EqualFold(path.EntityType, auth.TypeDevice) {
-		return model.Invalidf("entityType %q has no telemetry: use DEVICE", path.EntityType)
-	}
-	_, err := s.Entities.DeviceFor(callerOf(ctx), auth.Read, path.EntityID)
-	return err
+func (p TelemetryPath) entityID() model.EntityID {
+	return model.EntityID{EntityType: strings.ToUpper(p.EntityType), ID: p.EntityID}
 }
 
-func (s *server) listSeriesKeys(ctx context.Context, in *TelemetryPath) ([]string, error) {
-	if err := s.mayReadTelemetry(ctx, *in); err != nil {
-		return nil, err
-	}
-	values, err := s.Telemetry.Latest(ctx, in.EntityID)
-	keys := slices.AppendSeq([]string{}, maps.Keys(values))
-	slices.Sort(keys)
-	return keys, err
+// SeriesKeys are the keys that a request names.
+type SeriesKeys struct {
+	Keys []string `query:"keys,explode" doc:"Keys, separated by commas."`
+	Key  []string `query:"key,explode" doc:"One key, which may hold commas. It can be repeated, and wins over keys."`
 }
 
-type readSeriesInput struct {
-	TelemetryPath
-	Keys         []string `query:"keys,explode" doc:"Keys, separated by commas. Without any: all latest values, or no history."`
-	Key          []string `query:"key,explode" doc:"One key, which may hold commas. It can be repeated, and wins over keys."`
-	Strict       bool     `query:"useStrictDataTypes" doc:"Give values their JSON types, in place of text."`
-	StartTs      int64    `query:"startTs" doc:"First Unix millisecond of the history. Without both bounds, the answer is the latest values."`
-	EndTs        int64    `query:"endTs" doc:"The millisecond after the last."`
-	Limit        int      `query:"limit" default:"100" doc:"Most points of each key, up to 1,000,000. Aggregates ignore it."`
-	OrderBy      string   `query:"orderBy" default:"DESC" doc:"ASC or DESC. Aggregates are always oldest first."`
-	Agg          string   `query:"agg" default:"NONE" doc:"MIN, MAX, AVG, SUM, COUNT or NONE."`
-	Interval     int64    `query:"interval" doc:"Length of a bucket in milliseconds. A range may have up to 10,000 buckets."`
-	IntervalType string   `query:"intervalType" default:"MILLISECONDS" doc:"MILLISECONDS, WEEK, WEEK_ISO, MONTH or QUARTER."`
-	TimeZone     string   `query:"timeZone" doc:"Zone of calendar buckets, such as Asia/Shanghai. Default: the server's."`
-
-	ranged bool
-}
-
-// Resolve implements huma.Resolver, to tell a bound of 0 from none.
-func (in *readSeriesInput) Resolve(ctx huma.Context) []error {
-	in.ranged = ctx.Query("startTs") != "" && ctx.Query("endTs") != ""
-	return nil
-}
-
-func (in *readSeriesInput) keys() []string {
+func (in *SeriesKeys) keys() []string {
 	if len(in.Key) > 0 {
 		return in.Key
 	}
 	return strings.FieldsFunc(strings.Join(in.Keys, ","), func(r rune) bool { return r == ',' })
 }
 
+// hasRange tells a bound of 0 from none.
+func hasRange(ctx huma.Context) bool { return ctx.Query("startTs") != "" && ctx.Query("endTs") != "" }
+
+func (s *server) listSeriesKeys(ctx context.Context, in *TelemetryPath) ([]string, error) {
+	subject, err := s.Entities.Subject(ctx, callerOf(ctx), auth.Read, in.entityID())
+	if err != nil {
+		return nil, err
+	}
+	values, err := s.Readings.Latest(ctx, subject)
+	keys := make([]string, len(values))
+	for i, datum := range values {
+		keys[i] = datum.Key
+	}
+	return keys, err
+}
+
+type readSeriesInput struct {
+	TelemetryPath
+	SeriesKeys
+	Strict       bool   `query:"useStrictDataTypes" doc:"Give values their JSON types, in place of text."`
+	StartTs      int64  `query:"startTs" doc:"First Unix millisecond of the history. Without both bounds, the answer is the latest values."`
+	EndTs        int64  `query:"endTs" doc:"The millisecond after the last."`
+	Limit        int    `query:"limit" default:"100" doc:"Most points of each key, up to 1,000,000. Aggregates ignore it."`
+	OrderBy      string `query:"orderBy" default:"DESC" doc:"ASC or DESC. Aggregates are always oldest first."`
+	Agg          string `query:"agg" default:"NONE" doc:"MIN, MAX, AVG, SUM, COUNT or NONE."`
+	Interval     int64  `query:"interval" doc:"Length of a bucket in milliseconds. A range may have up to 10,000 buckets."`
+	IntervalType string `query:"intervalType" default:"MILLISECONDS" doc:"MILLISECONDS, WEEK, WEEK_ISO, MONTH or QUARTER."`
+	TimeZone     string `query:"timeZone" doc:"Zone of calendar buckets, such as Asia/Shanghai. Default: the server's."`
+
+	ranged bool
+}
+
+// Resolve implements huma.Resolver.
+func (in *readSeriesInput) Resolve(ctx huma.Context) []error {
+	in.ranged = hasRange(ctx)
+	return nil
+}
+
 func (s *server) readSeries(ctx context.Context, in *readSeriesInput) (map[string]samplesJSON, error) {
-	if err := s.mayReadTelemetry(ctx, in.TelemetryPath); err != nil {
+	subject, err := s.Entities.Subject(ctx, callerOf(ctx), auth.Read, in.entityID())
+	if err != nil {
 		return nil, err
 	}
 	read := s.readLatest
 	if in.ranged {
 		read = s.readHistory
 	}
-	found, err := read(ctx, in)
+	found, err := read(ctx, subject, in)
 	answer := make(map[string]samplesJSON, len(found))
 	for key, samples := range found {
 		answer[key] = samplesJSON{samples, in.Strict}
@@ -92,26 +101,26 @@ func (s *server) readSeries(ctx context.Context, in *readSeriesInput) (map[strin
 }
 
 // readLatest gives a named key without a value a null, dated now.
-func (s *server) readLatest(ctx context.Context, in *readSeriesInput) (map[string][]telemetry.Sample, error) {
+func (s *server) readLatest(ctx context.Context, subject auth.Subject, in *readSeriesInput) (map[string][]telemetry.Sample, error) {
 	keys := in.keys()
-	values, err := s.Telemetry.Latest(ctx, in.EntityID, keys...)
+	values, err := s.Readings.Latest(ctx, subject, keys...)
 	found, missing := map[string][]telemetry.Sample{}, []telemetry.Sample{{Ts: time.Now().UnixMilli()}}
 	for _, key := range keys {
 		found[key] = missing
 	}
-	for key, newest := range values {
-		found[key] = []telemetry.Sample{{Ts: telemetry.Milliseconds(newest.Time), Value: newest.Value}}
+	for _, datum := range values {
+		found[datum.Key] = []telemetry.Sample{{Ts: datum.Ts, Value: datum.Value}}
 	}
 	return found, err
 }
 
-func (s *server) readHistory(ctx context.Context, in *readSeriesInput) (map[string][]telemetry.Sample, error) {
+func (s *server) readHistory(ctx context.Context, subject auth.Subject, in *readSeriesInput) (map[string][]telemetry.Sample, error) {
 	order := strings.ToUpper(in.OrderBy)
 	if order != "ASC" && order != "DESC" {
 		return nil, model.Invalidf("orderBy %q is unknown: use ASC or DESC", in.OrderBy)
 	}
-	return s.Telemetry.History(ctx, telemetry.Query{
-		Entity: in.EntityID, Keys: in.keys(), StartTs: in.StartTs, EndTs: in.EndTs, Limit: in.Limit, OldestFirst: order == "ASC",
+	return s.Readings.History(ctx, subject, telemetry.Query{
+		Keys: in.keys(), StartTs: in.StartTs, EndTs: in.EndTs, Limit: in.Limit, OldestFirst: order == "ASC",
 		Aggregate: strings.ToUpper(in.Agg), Interval: in.Interval, IntervalType: strings.ToUpper(in.IntervalType), TimeZone: in.TimeZone,
 	})
 }

@@ -3,17 +3,22 @@ package payload
 import (
 	"slices"
 	"strconv"
+	"strings"
+	"unicode/utf8"
 )
 
 const (
-	maxNotes     = 8
-	excerptRunes = 40
+	maxNotes        = 8
+	excerptRunes    = 40
+	maxExcerptBytes = (excerptRunes + 1) * utf8.UTFMax
 )
 
 // notes collects remarks on single keys, in bounded space.
 type notes struct {
 	kept    []note
 	omitted int
+	// firstLoss is the first reading that was not stored. Only ParseRequest reads it, on a Parser of its own.
+	firstLoss note
 }
 
 // note is put into words only if it is kept.
@@ -22,6 +27,9 @@ type note struct{ key, reason, outcome string }
 const notStored = ", so it is not stored"
 
 func (n *notes) add(key, reason, outcome string) {
+	if outcome == notStored && n.firstLoss == (note{}) {
+		n.firstLoss = note{strings.Clone(key[:min(len(key), maxExcerptBytes)]), reason, outcome}
+	}
 	switch added := (note{key, reason, outcome}); {
 	case slices.Contains(n.kept, added):
 	case len(n.kept) < maxNotes:

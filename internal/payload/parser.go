@@ -36,6 +36,7 @@ type Result struct {
 // Parser holds scratch space. The zero value works, for one goroutine at a time.
 type Parser struct {
 	scanner
+	fromUser  bool // see ParseRequest
 	options   Options
 	result    Result
 	untimed   int64     // how many arrival times are taken

@@ -129,6 +129,9 @@ func (p *Parser) timeOf(at *stamp) int64 {
 
 // envelopeTime reads a ts that can only be meant as a time.
 func (p *Parser) envelopeTime(ts token) stamp {
+	if p.fromUser {
+		return p.exactTime(ts)
+	}
 	sent := readTime(p.label(ts), p.options.TimeUnit)
 	switch fault := sent.fault(p.options.Arrived); {
 	case fault == "":

@@ -21,10 +21,29 @@ type Sources struct {
 }
 
 // Service is safe for concurrent use.
-type Service struct{ sources Sources }
+type Service struct {
+	sources Sources
+	viewers viewers
+}
 
 // Open makes the service. Call it before the first write to an entity.
-func Open(_ context.Context, sources Sources) (*Service, error) { return &Service{sources}, nil }
+func Open(_ context.Context, sources Sources) (*Service, error) {
+	s := &Service{sources: sources}
+	sources.Entities.Observe(s.observe)
+	return s, nil
+}
 
-// Run does the housekeeping until ctx ends.
-func (s *Service) Run(context.Context) {}
+func (s *Service) observe(tx *db.Tx, change entity.Change) error {
+	if old, isView := change.Old.(entity.View); isView {
+		shown := nothing
+		if view, kept := change.New.(entity.View); kept {
+			shown = grantOfView(view)
+		}
+		tx.AfterCommit(func() { s.viewers.follow(old.ID, shown) })
+		return nil
+	}
+	if change.New == nil {
+		return schedulePurge(tx, change.Subject.ID)
+	}
+	return nil
+}

@@ -3,6 +3,7 @@ package readings
 import (
 	"context"
 	"strings"
+	"time"
 
 	"github.com/millrace/millrace/internal/audit"
 	"github.com/millrace/millrace/internal/auth"
@@ -23,6 +24,11 @@ type Row struct {
 
 // Save stores readings as history and latest values. A read that follows sees them.
 func (s *Service) Save(ctx context.Context, caller auth.Caller, id model.EntityID, readings []model.Reading) error {
+	return s.SaveFor(ctx, caller, id, readings, 0)
+}
+
+// SaveFor is Save for points that leave the history after life, unless that is 0.
+func (s *Service) SaveFor(ctx context.Context, caller auth.Caller, id model.EntityID, readings []model.Reading, life time.Duration) error {
 	subject, err := s.sources.Entities.Subject(ctx, caller, auth.Write, id)
 	if err != nil {
 		return err
@@ -34,7 +40,12 @@ func (s *Service) Save(ctx context.Context, caller auth.Caller, id model.EntityI
 		return err
 	}
 	entry := caller.Did(audit.TimeseriesUpdated, subject, describe(readings[:min(len(readings), auditedReadings)])).Telling(describe(readings), nil)
-	return s.sources.DB.Write(context.WithoutCancel(ctx), func(tx *db.Tx) error { return audit.Record(tx, entry) })
+	return s.sources.DB.Write(context.WithoutCancel(ctx), func(tx *db.Tx) error {
+		if err := audit.Record(tx, entry); err != nil || life == 0 {
+			return err
+		}
+		return scheduleExpiry(tx, subject.ID, readings, time.Now().Add(life))
+	})
 }
 
 // Import stores the history of many entities in one durable write, and moves their latest values.

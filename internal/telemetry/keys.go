@@ -88,18 +88,22 @@ func (s *Service) admitKeys(ctx context.Context, rows []series.Row, limit int) (
 	if err != nil || len(growing) == 0 {
 		return func() {}, err
 	}
-	s.admitting.Lock()
+	select {
+	case s.admitting <- struct{}{}:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	for entity, sent := range growing {
 		if err := s.checkRoom(ctx, entity, sent, limit); err != nil {
-			s.admitting.Unlock()
+			<-s.admitting
 			return nil, err
 		}
 	}
 	return func() {
-		defer s.admitting.Unlock()
 		for entity := range growing {
 			s.editions.of(entity).Add(1)
 		}
+		<-s.admitting
 	}, nil
 }
 

@@ -61,15 +61,7 @@ func (s *Service) Latest(ctx context.Context, entity uuid.UUID, keys ...string) 
 
 // LatestOf returns one key's newest reading for each of many entities, by index. Where there is none, its value has KindNone.
 func (s *Service) LatestOf(ctx context.Context, entities []uuid.UUID, key string) ([]model.Newest, error) {
-	values := make([]model.Newest, len(entities))
-	for i, entity := range entities {
-		found, err := s.Latest(ctx, entity, key)
-		if err != nil {
-			return nil, err
-		}
-		values[i] = found[key]
-	}
-	return values, nil
+	return s.latest.ReadKey(ctx, entities, key)
 }
 
 // Scan yields a key's points with fromMs <= ts < toMs, oldest first. It holds one page of them at a time.

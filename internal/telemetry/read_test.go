@@ -10,6 +10,7 @@ import (
 	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 
+	"github.com/millrace/millrace/internal/latest/pebblelatest"
 	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/series"
@@ -22,14 +23,15 @@ const nanosPerMilli = 1_000_000
 // historyOf makes a service whose entity uuid.Nil has these points under each key.
 func historyOf(t *testing.T, points []series.Point, keys ...string) *Service {
 	store, err := pebbleseries.Open("series", vfs.NewMem())
-	if err != nil {
+	newest, latestErr := pebblelatest.Open("latest", vfs.NewMem())
+	if err := errors.Join(err, latestErr); err != nil {
 		t.Fatal(err)
 	}
-	t.Cleanup(func() { _ = store.Close() })
+	t.Cleanup(func() { _, _ = store.Close(), newest.Close() })
 	for _, key := range keys {
 		seriestest.Write(t, store, uuid.Nil, key, points...)
 	}
-	return New(store, nil, &live.Hub{})
+	return New(store, newest, &live.Hub{})
 }
 
 func expectSamples(t *testing.T, service *Service, query Query, want ...Sample) {

@@ -16,13 +16,13 @@ import (
 // Save stores readings that come from outside the pipeline, as history and as latest values.
 // When it returns nil they are on disk. It stores nothing if an entity would get over maxKeys keys.
 func (s *Service) Save(ctx context.Context, rows []series.Row, maxKeys int) error {
-	// A caller that hangs up must not leave history without its latest values.
-	ctx = context.WithoutCancel(ctx)
 	done, err := s.admitKeys(ctx, rows, maxKeys)
 	if err != nil {
 		return err
 	}
 	defer done()
+	// A caller that hangs up must not leave history without its latest values.
+	ctx = context.WithoutCancel(ctx)
 	err = s.WriteSeries(ctx, rows)
 	refusals, refused := errors.AsType[series.Refusals](err)
 	if err != nil && !refused {

@@ -1,10 +1,8 @@
-// Package telemetry is the one way to the series and the latest values, for
-// the stages and the API alike. Callers check permissions.
+// Package telemetry is the one way to the series, the latest values and their
+// live updates, for the stages and the API alike. Callers check permissions.
 package telemetry
 
 import (
-	"sync"
-
 	"github.com/millrace/millrace/internal/latest"
 	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/series"
@@ -12,15 +10,19 @@ import (
 
 // Service reads and writes readings.
 type Service struct {
-	series series.Store
-	latest latest.Store
-	live   *live.Hub
+	series    series.Store
+	latest    latest.Store
+	publisher publisher
+	graveyard graveyard
 
-	admitting sync.Mutex
+	// admitting has room for the one write that may bring new keys.
+	admitting chan struct{}
 	editions  keyEditions
 }
 
 // New makes a Service on two stores, which stay the caller's to close.
 func New(s series.Store, l latest.Store, hub *live.Hub) *Service {
-	return &Service{series: s, latest: l, live: hub}
+	service := &Service{series: s, latest: l, publisher: publisher{hub: hub}, admitting: make(chan struct{}, 1)}
+	l.Observe(&service.publisher)
+	return service
 }

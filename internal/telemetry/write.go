@@ -9,20 +9,18 @@ import (
 	"github.com/millrace/millrace/internal/series"
 )
 
-// WriteSeries stores history. When it returns nil the rows are on disk.
+// WriteSeries stores history. When it returns nil the rows are on disk, but for those of purged entities.
 func (s *Service) WriteSeries(ctx context.Context, rows []series.Row) error {
-	return s.series.Write(ctx, rows)
+	defer s.graveyard.writes.Begin().Done()
+	return s.series.Write(ctx, withoutBuried(&s.graveyard, rows, func(row *series.Row) uuid.UUID { return row.Entity }))
 }
 
-// WriteLatest moves latest values forward. They are on disk after the next SyncLatest.
+// WriteLatest moves latest values forward and publishes those that moved. They are on disk after the next SyncLatest.
 func (s *Service) WriteLatest(ctx context.Context, rows []latest.Row) error {
-	return s.latest.Write(ctx, rows)
+	defer s.publisher.flush()
+	defer s.graveyard.writes.Begin().Done()
+	return s.latest.Write(ctx, withoutBuried(&s.graveyard, rows, func(row *latest.Row) uuid.UUID { return row.Entity }))
 }
 
 // SyncLatest makes every finished WriteLatest durable.
 func (s *Service) SyncLatest(ctx context.Context) error { return s.latest.Sync(ctx) }
-
-// ForgetLatest drops the latest values of a deleted entity. Its history stays.
-func (s *Service) ForgetLatest(ctx context.Context, entity uuid.UUID) error {
-	return s.latest.Delete(ctx, entity)
-}
