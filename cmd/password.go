@@ -15,7 +15,7 @@ import (
 func passwordCommand() *cli.Command {
 	return &cli.Command{
 		Name: "reset-password", ArgsUsage: "[EMAIL]", Flags: serveFlags(),
-		Usage:       "Give a user, by default " + adminEmail + ", a new password",
+		Usage:       "Give a user, by default " + adminEmail + ", a new password, and let it log in if it was disabled or locked",
 		Description: "Takes it from MILLRACE_NEW_PASSWORD, or generates and prints one. Give it the settings of serve;\nthe server may be running.",
 		Action:      resetPassword,
 	}

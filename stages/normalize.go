@@ -3,6 +3,7 @@ package stages
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"strconv"
@@ -34,13 +35,15 @@ func (s Normalize) Run(ctx context.Context, batch *Batch) error {
 			}
 		}
 	})
+	var refusals entity.Refusals
 	if len(unknown) > 0 && !batch.DryRun {
-		if err := s.Registry.Register(ctx, unknown); err != nil {
+		var err error
+		if refusals, err = s.register(ctx, unknown); err != nil {
 			return fmt.Errorf("register %d devices: %w", len(unknown), err)
 		}
 	}
 	batch.Each(func(r *report.Report) {
-		if r.Device == nil && !s.findRegistered(r, batch.DryRun) {
+		if r.Device == nil && !s.findRegistered(r, batch.DryRun, refusals) {
 			return
 		}
 		if r.Named && r.Code != r.Device.Name && strings.TrimSpace(r.Code) != "" {
@@ -52,6 +55,15 @@ func (s Normalize) Run(ctx context.Context, batch *Batch) error {
 		s.limitKeys(ctx, batch, r)
 	})
 	return nil
+}
+
+// register does not fail for the tenants that are refused devices: only those reports do.
+func (s Normalize) register(ctx context.Context, unknown []entity.Registration) (entity.Refusals, error) {
+	err := s.Registry.Register(ctx, unknown)
+	if refusals, refused := errors.AsType[entity.Refusals](err); refused {
+		return refusals, nil
+	}
+	return nil, err
 }
 
 func (s Normalize) registration(r *report.Report) (registration entity.Registration, ok bool) {
@@ -69,11 +81,13 @@ func (s Normalize) registration(r *report.Report) (registration entity.Registrat
 	return entity.Registration{TenantID: r.Raw.Tenant, Name: strings.Clone(name), Profile: strings.Clone(profileName), Gateway: r.Raw.Sender}, true
 }
 
-func (s Normalize) findRegistered(r *report.Report, dryRun bool) bool {
+func (s Normalize) findRegistered(r *report.Report, dryRun bool, refusals entity.Refusals) bool {
 	if dryRun {
 		name := strings.TrimSpace(r.Code)
 		r.Device = &model.Device{ID: uuid.NewSHA1(r.Raw.Tenant, []byte(model.FoldCode(name))), TenantID: r.Raw.Tenant, Name: name}
-	} else if s.find(r); r.Device == nil {
+	} else if s.find(r); r.Device == nil && refusals[r.Raw.Tenant] != nil {
+		r.Fail("registration_refused: %v", refusals[r.Raw.Tenant])
+	} else if r.Device == nil {
 		r.Fail("%s", notConfigured)
 	}
 	return r.Device != nil

@@ -3,6 +3,7 @@ package rest
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
@@ -13,6 +14,7 @@ func (s *server) apiKeyRoutes() {
 	handle(s, post("/api/apiKey", anyUser, "Create an API key"), s.createAPIKey)
 	handle(s, get("/api/apiKeys/{id}", anyUser, "List the API keys of a user"), s.listAPIKeys)
 	handle(s, put("/api/apiKey/{id}/enabled/{enabled}", anyUser, "Turn an API key on or off"), s.enableAPIKey)
+	handle(s, put("/api/apiKey/{id}/description", anyUser, "Replace the description of an API key"), s.describeAPIKey)
 	handle(s, del("/api/apiKey/{id}", anyUser, "Delete an API key"), deleteBy(s.Auth.DeleteAPIKey))
 }
 
@@ -63,5 +65,20 @@ type enableAPIKeyInput struct {
 
 func (s *server) enableAPIKey(ctx context.Context, in *enableAPIKeyInput) (apiKeyJSON, error) {
 	key, err := s.Auth.EnableAPIKey(ctx, callerOf(ctx), in.ID, in.Enabled)
+	return apiKeyToJSON(key), err
+}
+
+type describeAPIKeyInput struct {
+	IDPath
+	RawBody []byte `contentType:"text/plain"`
+}
+
+// describeAPIKey takes bare text, as ThingsBoard does, and the JSON string that its Python client sends.
+func (s *server) describeAPIKey(ctx context.Context, in *describeAPIKeyInput) (apiKeyJSON, error) {
+	var description string
+	if json.Unmarshal(in.RawBody, &description) != nil {
+		description = string(in.RawBody)
+	}
+	key, err := s.Auth.DescribeAPIKey(ctx, callerOf(ctx), in.ID, description)
 	return apiKeyToJSON(key), err
 }

@@ -7,15 +7,18 @@ import (
 	"github.com/danielgtaylor/huma/v2/adapters/humagin"
 
 	"github.com/millrace/millrace/internal/auth"
-	"github.com/millrace/millrace/internal/model"
 )
 
 func (s *server) authRoutes() {
 	handle(s, post("/api/auth/login", public, "Log in"), s.login)
 	handle(s, post("/api/auth/token", public, "Trade a refresh token for new tokens"), s.refreshTokens)
 	handle(s, post("/api/auth/changePassword", anyUser, "Change the caller's password"), s.changePassword)
-	handle(s, get("/api/auth/user", anyUser, "Read the caller's user"), s.currentUser)
-	handle(s, post("/api/user/{id}/operator/{operator}", sysAdmins, "Let a user control the pipeline, or no longer"), s.setOperator)
+	handle(s, post("/api/auth/login/public", public, "Log in as a visitor of a public customer"), s.loginPublic)
+	handle(s, post("/api/auth/logout", anyUser, "Revoke the tokens of the caller's session"), s.logout)
+	handle(s, get("/api/noauth/userPasswordPolicy", public, "Read what a password must be like"), s.passwordPolicy)
+	handle(s, get("/api/admin/securitySettings", sysAdmins, "Read the password policy and the lockout settings"), s.securitySettings)
+	handle(s, post("/api/admin/securitySettings", sysAdmins, "Replace the password policy and the lockout settings"), s.saveSecuritySettings)
+	s.linkRoutes()
 }
 
 // Client is an input that tells where the request came from.
@@ -61,33 +64,29 @@ func (s *server) changePassword(ctx context.Context, in *changePasswordInput) (a
 	return s.Auth.ChangePassword(ctx, callerOf(ctx), in.Body.CurrentPassword, in.Body.NewPassword, in.address)
 }
 
-type userJSON struct {
-	ID         *model.EntityID `json:"id"`
-	TenantID   *model.EntityID `json:"tenantId"`
-	CustomerID *model.EntityID `json:"customerId"`
-	Name       string          `json:"name"`
-	auth.User
-}
-
-func userToJSON(user auth.User) userJSON {
-	return userJSON{
-		User: user, Name: user.Email, ID: model.IDOf(auth.TypeUser, user.ID),
-		TenantID: model.OwnerID(auth.TypeTenant, user.TenantID), CustomerID: model.OwnerID(auth.TypeCustomer, user.CustomerID),
+type publicLoginInput struct {
+	Body struct {
+		PublicID string `json:"publicId" doc:"The id of the public customer."`
 	}
 }
 
-func (s *server) currentUser(ctx context.Context, _ *none) (userJSON, error) {
-	caller := callerOf(ctx)
-	user, err := s.Auth.User(ctx, caller, caller.UserID)
-	return userToJSON(user), err
+func (s *server) loginPublic(ctx context.Context, in *publicLoginInput) (auth.Tokens, error) {
+	return s.Auth.LoginPublic(ctx, in.Body.PublicID)
 }
 
-type operatorInput struct {
-	IDPath
-	Operator bool `path:"operator"`
+func (s *server) logout(ctx context.Context, in *struct{ Client }) (none, error) {
+	return none{}, s.Auth.Logout(ctx, callerOf(ctx), in.address)
 }
 
-func (s *server) setOperator(ctx context.Context, in *operatorInput) (userJSON, error) {
-	user, err := s.Auth.SetOperator(ctx, callerOf(ctx), in.ID, in.Operator)
-	return userToJSON(user), err
+func (s *server) passwordPolicy(ctx context.Context, _ *none) (auth.PasswordPolicy, error) {
+	settings, err := s.Auth.SecuritySettings(ctx)
+	return settings.PasswordPolicy, err
+}
+
+func (s *server) securitySettings(ctx context.Context, _ *none) (auth.SecuritySettings, error) {
+	return s.Auth.SecuritySettings(ctx)
+}
+
+func (s *server) saveSecuritySettings(ctx context.Context, in *struct{ Body auth.SecuritySettings }) (auth.SecuritySettings, error) {
+	return s.Auth.SaveSecuritySettings(ctx, callerOf(ctx), in.Body)
 }

@@ -8,6 +8,7 @@ import (
 	"github.com/golang-jwt/jwt/v5"
 
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/model"
 )
 
@@ -76,6 +77,10 @@ func TestAPIKeys(t *testing.T) {
 	f.run([]exchange{
 		{script, whoAmI, "", 200, "driver@example.com"},
 		{expired, whoAmI, "", 401, "expired"},
+		{script, "PUT " + key + "/description", "Day export", 200, `"description":"Day export"`},
+		{script, "PUT " + key + "/description", `"Quoted"`, 200, `"description":"Quoted"`},
+		{script, "PUT " + key + "/description", "\xff", 400, "description"},
+		{f.stranger, "PUT " + key + "/description", "Mine", 403, ""},
 		{f.admin, "PUT " + key + "/enabled/false", "{}", 200, `"enabled":false`},
 		{script, whoAmI, "", 401, "disabled"},
 		{f.admin, "PUT " + key + "/enabled/true", "", 200, `"enabled":true`},
@@ -101,5 +106,64 @@ func TestOnlySystemAdministratorsNameOperators(t *testing.T) {
 		{f.admin, "GET /api/auth/user", "", 200, `"operator":true`},
 		{f.sysAdmin, operator(f.operator) + "false", "", 200, `"operator":false`},
 		{f.operator, "GET /api/auth/user", "", 200, `"operator":false`},
+	})
+}
+
+func TestLockoutIsOffUntilSetAndSparesKeys(t *testing.T) {
+	f := newFixture(t)
+	ada := f.addUser(auth.User{Email: "ada@example.com", Authority: auth.TenantAdmin, TenantID: f.tenant}, "her password")
+	f.addUser(auth.User{Email: "sys@example.com", Authority: auth.SysAdmin}, "his password")
+	const settings, right, wrong = " /api/admin/securitySettings", `{"username":"ada@example.com","password":"her password"}`, `{"username":"ada@example.com"}`
+	user := "/api/user/" + ada.user.ID.String()
+	f.run([]exchange{
+		{f.sysAdmin, "GET" + settings, "", 200, `"maxFailedLoginAttempts":0,"userActivationTokenTtl":24`},
+		{f.operator, "POST" + settings, `{}`, 403, ""},
+		{f.sysAdmin, "POST" + settings, `{"passwordPolicy":{"minimumDigits":73}}`, 400, "digits"},
+		{f.sysAdmin, "POST" + settings, `{"passwordPolicy":{"passwordExpirationPeriodDays":9}}`, 400, "not supported"},
+		{f.sysAdmin, "POST" + settings, `{"maxFailedLoginAttempts":1}`, 200, `"minimumLength":6`},
+		{f.anonymous, login, wrong, 401, ""},
+		{f.anonymous, login, right, 200, ""},
+		{f.anonymous, login, wrong, 401, ""},
+		{f.admin, "GET " + user, "", 200, `"userCredentialsEnabled":true`},
+		{f.anonymous, login, wrong, 401, ""},
+		{f.anonymous, login, right, 401, "Invalid username or password"},
+		{ada, "GET " + user, "", 200, `"userCredentialsEnabled":false`},
+		{f.admin, "POST " + user + "/userCredentialsEnabled", "", 200, ""},
+		{f.anonymous, login, `{"username":"sys@example.com"}`, 401, ""},
+		{f.anonymous, login, `{"username":"sys@example.com"}`, 401, ""},
+		{f.anonymous, login, `{"username":"sys@example.com","password":"his password"}`, 200, ""},
+	})
+	session := f.bearer(f.anonymous.send(login, right))
+	session.send("POST /api/auth/logout", "{}").want(200)
+	session.send("GET /api/auth/user", "").want(401)
+
+	var logged []string
+	f.db.Read(t.Context()).Raw("SELECT action_type || ' ' || action_status FROM audit_log WHERE entity_id = ? ORDER BY id", ada.user.ID).Scan(&logged)
+	want := "ADDED SUCCESS,LOGIN FAILURE,LOGIN SUCCESS,LOGIN FAILURE,LOCKOUT SUCCESS,LOGIN FAILURE,LOGIN FAILURE,ACTIVATED SUCCESS,LOGIN SUCCESS,LOGOUT SUCCESS"
+	if got := strings.Join(logged, ","); got != want {
+		t.Errorf("the audit log has %s, want %s", got, want)
+	}
+}
+
+func TestVisitorsOnlyRead(t *testing.T) {
+	f := newFixture(t)
+	shown, hidden := f.addDevice(entity.Device{Name: "gauge"}).ID.String(), f.addDevice(entity.Device{Name: "press"}).ID.String()
+	publicID := f.admin.send("POST /api/customer/public/device/"+shown, "").want(200).at("customerId.id")
+	const loginPublic = "POST /api/auth/login/public"
+	tokens := f.anonymous.send(loginPublic, `{"publicId":"`+publicID+`"}`).want(200)
+	visitor := f.bearer(f.anonymous.send("POST /api/auth/token", `{"refreshToken":"`+tokens.at("refreshToken")+`"}`))
+	f.run([]exchange{
+		{f.anonymous, loginPublic, `{"publicId":"` + f.customer.String() + `"}`, 401, "publicId"},
+		{f.anonymous, loginPublic, `{"publicId":"7"}`, 401, "publicId"},
+		{visitor, "GET /api/auth/user", "", 200, `"authority":"CUSTOMER_USER"`},
+		{visitor, "GET /api/customer/" + publicID + "/shortInfo", "", 200, `"isPublic":true`},
+		{visitor, "GET /api/device/" + shown, "", 200, "gauge"},
+		{visitor, "GET /api/device/" + hidden, "", 403, ""},
+		{visitor, "GET /api/device/" + shown + "/credentials", "", 403, ""},
+		{visitor, "POST /api/device", `{"name":"mine","id":{"id":"` + shown + `"},"customerId":{"id":"` + publicID + `"}}`, 403, ""},
+		{visitor, "POST /api/auth/changePassword", `{"currentPassword":"","newPassword":"a password"}`, 403, ""},
+		{f.admin, "POST /api/user", `{"email":"a@example.com","authority":"CUSTOMER_USER","customerId":{"id":"` + publicID + `"}}`, 400, "customerId"},
+		{f.admin, "DELETE /api/customer/" + publicID, "", 200, ""},
+		{visitor, "GET /api/auth/user", "", 401, ""},
 	})
 }

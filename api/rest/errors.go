@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/model"
 )
 
@@ -27,6 +28,7 @@ const (
 	codeNotFound        = 32
 	codeTooManyRequests = 33
 	codeStaleVersion    = 35
+	codeEntityLimit     = 41
 	codeWeakPassword    = 45
 )
 
@@ -43,6 +45,7 @@ var errorKinds = []struct {
 	{auth.ErrTokenExpired, http.StatusUnauthorized, codeTokenExpired},
 	{auth.ErrWeakPassword, http.StatusUnauthorized, codeWeakPassword},
 	{auth.ErrTooManyAttempts, http.StatusTooManyRequests, codeTooManyRequests},
+	{entity.ErrTooManyRequests, http.StatusTooManyRequests, codeTooManyRequests},
 }
 
 // bareErrorsKey marks, in the gin context, a request whose errors are bare text.
@@ -55,6 +58,9 @@ type apiError struct {
 	Message   string `json:"message"`
 	ErrorCode int    `json:"errorCode"`
 	Timestamp int64  `json:"timestamp"`
+	// These come with codeEntityLimit.
+	EntityType string `json:"entityType,omitempty"`
+	Limit      int64  `json:"limit,omitempty"`
 }
 
 // newError is for a status that no kind of error has. The caller sees message.
@@ -130,6 +136,11 @@ func describe(err error) *apiError {
 	}
 	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
 		return newError(http.StatusRequestEntityTooLarge, codeBadRequest, fmt.Sprintf("The body is larger than %d bytes", tooLarge.Limit))
+	}
+	if reached, ok := errors.AsType[*entity.LimitError](err); ok {
+		described := newError(http.StatusForbidden, codeEntityLimit, reached.Error())
+		described.EntityType, described.Limit = reached.EntityType, reached.Limit
+		return described
 	}
 	if errors.Is(err, db.ErrInDoubt) {
 		return newError(http.StatusServiceUnavailable, codeGeneral, "The database did not confirm the change: look whether it was made before you try again")

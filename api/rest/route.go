@@ -155,18 +155,7 @@ func callerOf(ctx context.Context) auth.Caller {
 // admit lets the route's audience in, and answers anyone else.
 func (s *server) admit(c *gin.Context, r route) bool {
 	if r.who != public {
-		header := c.GetHeader("X-Authorization")
-		if strings.TrimSpace(header) == "" {
-			header = c.GetHeader("Authorization")
-		}
-		authenticate := s.Auth.Authenticate
-		if r.showsOutage {
-			authenticate = s.Auth.AuthenticateDespiteOutage
-		}
-		caller, err := authenticate(c.Request.Context(), header)
-		if err == nil && !r.who.includes(caller) {
-			err = auth.ErrDenied
-		}
+		caller, err := s.identify(c, r)
 		if err != nil {
 			fail(c, err)
 			return false
@@ -177,6 +166,28 @@ func (s *server) admit(c *gin.Context, r route) bool {
 		c.Set(bareErrorsKey{}, true)
 	}
 	return true
+}
+
+// identify finds the caller, and counts the request against the tenant's rates.
+func (s *server) identify(c *gin.Context, r route) (auth.Caller, error) {
+	header := c.GetHeader("X-Authorization")
+	if strings.TrimSpace(header) == "" {
+		header = c.GetHeader("Authorization")
+	}
+	authenticate := s.Auth.Authenticate
+	if r.showsOutage {
+		authenticate = s.Auth.AuthenticateDespiteOutage
+	}
+	switch caller, err := authenticate(c.Request.Context(), header); {
+	case err != nil:
+		return caller, err
+	case !r.who.includes(caller):
+		return caller, auth.ErrDenied
+	case r.who == operators: // a busy tenant must not keep its operator from the controls
+		return caller, nil
+	default:
+		return caller, s.Entities.AdmitRequest(caller)
+	}
 }
 
 // textIsStorable refuses a path or a query that could not be put to the database.

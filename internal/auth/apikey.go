@@ -26,12 +26,12 @@ type APIKey struct {
 	Enabled        bool      `json:"enabled"`
 	ExpirationTime int64     `json:"expirationTime" doc:"Unix milliseconds; 0 for never."`
 	ValueHash      string    `json:"-"`
+	// Delegated marks a key that someone other than its user may hold.
+	Delegated bool `json:"-"`
 }
 
 // Expired tells whether the key's time is up.
-func (k APIKey) Expired() bool {
-	return k.ExpirationTime != 0 && k.ExpirationTime <= time.Now().UnixMilli()
-}
+func (k APIKey) Expired() bool { return expired(k.ExpirationTime) }
 
 func (k APIKey) check() error {
 	if !db.Storable(k.Description) || utf8.RuneCountInString(k.Description) > maxTextBytes {
@@ -62,11 +62,11 @@ func (s *Service) CreateAPIKey(ctx context.Context, caller Caller, key APIKey) (
 	value = "tb_" + base64.RawURLEncoding.EncodeToString(randomBytes(32))
 	key.ID, key.CreatedTime, key.ValueHash = uuid.Must(uuid.NewV7()), time.Now().UnixMilli(), hashKey(value)
 	err = s.db.Write(ctx, func(tx *db.Tx) error {
-		user, err := loadUser(tx.DB, caller, Write, key.UserID)
+		user, err := loadAccount(tx.DB, caller, Write, key.UserID)
 		if err != nil {
 			return err
 		}
-		key.TenantID = user.TenantID
+		key.TenantID, key.Delegated = user.TenantID, caller.UserID != user.ID || caller.session.impersonated
 		if err := tx.Create(&key).Error; err != nil {
 			return fmt.Errorf("create API key of %s: %w", user.Email, err)
 		}
@@ -91,7 +91,7 @@ var keyListing = db.Listing{
 
 // APIKeys lists the keys of a user.
 func (s *Service) APIKeys(ctx context.Context, caller Caller, user uuid.UUID, link db.PageLink) (db.Page[APIKey], error) {
-	if _, err := s.User(ctx, caller, user); err != nil {
+	if _, _, err := s.User(ctx, caller, user); err != nil {
 		return db.Page[APIKey]{}, err
 	}
 	return db.Paginate[APIKey](s.db.Read(ctx).Where("user_id = ?", user), link, keyListing)
@@ -101,6 +101,16 @@ func (s *Service) APIKeys(ctx context.Context, caller Caller, user uuid.UUID, li
 func (s *Service) EnableAPIKey(ctx context.Context, caller Caller, id uuid.UUID, enabled bool) (APIKey, error) {
 	return s.changeKey(ctx, caller, id, audit.Updated, func(tx *db.Tx, key *APIKey) error {
 		return tx.Model(key).Update("enabled", enabled).Error
+	})
+}
+
+// DescribeAPIKey replaces a key's description.
+func (s *Service) DescribeAPIKey(ctx context.Context, caller Caller, id uuid.UUID, description string) (APIKey, error) {
+	if err := (APIKey{Description: description}).check(); err != nil {
+		return APIKey{}, err
+	}
+	return s.changeKey(ctx, caller, id, audit.Updated, func(tx *db.Tx, key *APIKey) error {
+		return tx.Model(key).Update("description", description).Error
 	})
 }
 
@@ -115,7 +125,7 @@ func (s *Service) changeKey(ctx context.Context, caller Caller, id uuid.UUID, ac
 		if key, err = take[APIKey](tx.Where("id = ?", id), model.NotFoundf("API key with id [%s] is not found", id)); err != nil {
 			return err
 		}
-		if _, err := loadUser(tx.DB, caller, Write, key.UserID); err != nil {
+		if _, err := loadAccount(tx.DB, caller, Write, key.UserID); err != nil {
 			return err
 		}
 		if err := change(tx, &key); err != nil {
@@ -127,24 +137,25 @@ func (s *Service) changeKey(ctx context.Context, caller Caller, id uuid.UUID, ac
 	return key, err
 }
 
+var errUnknownKey = unauthenticated("The API key is not known")
+
 // APIKeyByValue finds a key, even a disabled or expired one, or gives ErrUnauthenticated.
 func (s *Service) APIKeyByValue(ctx context.Context, value string) (APIKey, error) {
-	return take[APIKey](s.db.Read(ctx).Where("value_hash = ?", hashKey(value)), unauthenticated("The API key is not known"))
+	return take[APIKey](s.db.Read(ctx).Where("value_hash = ?", hashKey(value)), errUnknownKey)
 }
 
 func (s *Service) keyHolder(ctx context.Context, value string) (account, error) {
-	key, err := s.APIKeyByValue(ctx, value)
+	holder, err := s.holder(ctx, errUnknownKey, byKey, hashKey(value))
 	switch {
 	case err != nil:
 		return account{}, err
-	case !key.Enabled:
+	case !holder.KeyEnabled:
 		return account{}, unauthenticated("The API key is disabled")
-	case key.Expired():
+	case expired(holder.Expires):
 		return account{}, unauthenticated("The API key has expired")
+	case !holder.Enabled:
+		return account{}, errDisabled
 	}
-	holder, err := take[account](s.accounts(ctx).Where("id = ?", key.UserID), unauthenticated("The API key's user is not active"))
-	if key.ExpirationTime != 0 {
-		holder.expires = time.UnixMilli(key.ExpirationTime)
-	}
-	return holder, err
+	holder.session.impersonated = holder.Delegated
+	return holder, nil
 }

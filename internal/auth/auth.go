@@ -35,6 +35,7 @@ type Service struct {
 	secret   []byte
 	attempts *attempts
 	recent   recentOperators
+	sendLink func(Link)
 }
 
 type signingKey struct {
@@ -65,7 +66,7 @@ func (s *Service) Authenticate(ctx context.Context, header string) (Caller, erro
 	var err error
 	switch value = strings.TrimSpace(value); strings.ToLower(scheme) {
 	case "bearer":
-		found, _, err = s.tokenHolder(ctx, value, false)
+		found, err = s.tokenHolder(ctx, value, false)
 	case "apikey":
 		found, err = s.keyHolder(ctx, value)
 	default:

@@ -2,6 +2,7 @@ package auth
 
 import (
 	"errors"
+	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -12,6 +13,7 @@ import (
 	"golang.org/x/crypto/bcrypt"
 
 	"github.com/millrace/millrace/internal/db/dbtest"
+	"github.com/millrace/millrace/internal/model"
 )
 
 func must[T any](value T, err error) T {
@@ -52,16 +54,16 @@ func TestPasswordSetByAnotherProcessRevokesTokensAtOnce(t *testing.T) {
 func TestOnlyOurOwnLiveTokensPass(t *testing.T) {
 	s := openAt(t, dbtest.New(t))
 	holder := account{User: must(s.CreateUser(t.Context(), User{Email: "ada@example.com", Authority: SysAdmin}, ""))}
-	live := newClaims(holder, "s", "SYS_ADMIN", time.Hour)
+	live := newClaims(holder, session{id: "s"}, "SYS_ADMIN", time.Hour)
 	for name, c := range map[string]struct {
 		token string
 		want  error
 	}{
 		"live":      {must(s.sign(live)), nil},
-		"expired":   {must(s.sign(newClaims(holder, "s", "SYS_ADMIN", -time.Second))), ErrTokenExpired},
+		"expired":   {must(s.sign(newClaims(holder, session{id: "s"}, "SYS_ADMIN", -time.Second))), ErrTokenExpired},
 		"other key": {must((&Service{secret: randomBytes(64)}).sign(live)), ErrTokenExpired},
 		"unsigned":  {must(jwt.NewWithClaims(jwt.SigningMethodNone, live).SignedString(jwt.UnsafeAllowNoneSignatureType)), ErrTokenExpired},
-		"refresh":   {must(s.issue(holder, "s")).RefreshToken, ErrUnauthenticated},
+		"refresh":   {must(s.issue(holder, session{id: "s"})).RefreshToken, ErrUnauthenticated},
 		"malformed": {"a.b", ErrUnauthenticated},
 	} {
 		if _, err := s.Authenticate(t.Context(), "Bearer "+c.token); !errors.Is(err, c.want) {
@@ -110,5 +112,45 @@ func TestCreateUserNamesWhatIsWrong(t *testing.T) {
 		if _, err := s.CreateUser(t.Context(), user, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("CreateUser(%s): %v, want %q", user.Email, err, want)
 		}
+	}
+}
+
+func TestUserBeginsWithAMeta(t *testing.T) {
+	meta, user := reflect.TypeFor[model.Meta](), reflect.TypeFor[User]()
+	for i := range meta.NumField() {
+		if want, got := meta.Field(i), user.Field(i); got.Name != want.Name || got.Type != want.Type || got.Offset != want.Offset {
+			t.Errorf("field %d of User is %s %s, want %s %s", i, got.Name, got.Type, want.Name, want.Type)
+		}
+	}
+}
+
+func TestLogoutEndsOneSessionForEveryProcess(t *testing.T) {
+	ctx, place := t.Context(), dbtest.New(t)
+	s := openAt(t, place)
+	user := must(s.CreateUser(ctx, User{Email: "ada@example.com", Authority: SysAdmin}, "a password"))
+	first, other := must(s.Login(ctx, user.Email, "a password", "")), must(s.Login(ctx, user.Email, "a password", ""))
+	refreshed := must(s.Refresh(ctx, first.RefreshToken))
+	if err := s.Logout(ctx, must(s.Authenticate(ctx, "Bearer "+first.Token)), ""); err != nil {
+		t.Fatal(err)
+	}
+	restarted := openAt(t, place)
+	_, accessErr := restarted.Authenticate(ctx, "Bearer "+refreshed.Token)
+	_, refreshErr := restarted.Refresh(ctx, first.RefreshToken)
+	if !errors.Is(accessErr, ErrTokenExpired) || !errors.Is(refreshErr, ErrTokenExpired) {
+		t.Errorf("the session's tokens give %v and %v, want ErrTokenExpired", accessErr, refreshErr)
+	}
+	must(restarted.Authenticate(ctx, "Bearer "+other.Token))
+}
+
+func BenchmarkAuthenticate(b *testing.B) {
+	ctx := b.Context()
+	s := must(Open(ctx, dbtest.Open(b)))
+	user := must(s.CreateUser(ctx, User{Email: "ada@example.com", Authority: SysAdmin}, "a password"))
+	for _, header := range []string{"ApiKey " + must(s.IssueAPIKey(ctx, user, "")), "Bearer " + must(s.Login(ctx, user.Email, "a password", "")).Token} {
+		b.Run(header[:6], func(b *testing.B) {
+			for b.Loop() {
+				must(s.Authenticate(ctx, header))
+			}
+		})
 	}
 }

@@ -31,6 +31,12 @@ func InsertCredentials(tx *db.Tx, user uuid.UUID) error {
 	return nil
 }
 
+// Assignments for updateCredentials.
+const (
+	revokeTokens = "generation = generation + 1"
+	unlock       = "locked = FALSE, failed_logins = 0"
+)
+
 // updateCredentials takes the assignments of an SQL SET.
 func updateCredentials(tx *db.Tx, user uuid.UUID, assignments string, args ...any) error {
 	if err := tx.Exec("UPDATE user_credentials SET "+assignments+" WHERE user_id = ?", append(args, user)...).Error; err != nil {
@@ -42,14 +48,14 @@ func updateCredentials(tx *db.Tx, user uuid.UUID, assignments string, args ...an
 // EnableUser lets a user act, also after a lockout, or stops the user's logins, tokens and API keys.
 func (s *Service) EnableUser(ctx context.Context, caller Caller, id uuid.UUID, enabled bool) error {
 	return s.db.Write(ctx, func(tx *db.Tx) error {
-		user, err := loadUser(tx.DB, caller, WriteCredentials, id)
+		user, err := loadAccount(tx.DB, caller, WriteCredentials, id)
 		if err != nil {
 			return err
 		}
-		action, assignments := audit.Activated, "enabled = TRUE, locked = FALSE, failed_logins = 0"
+		action, assignments := audit.Activated, "enabled = TRUE, "+unlock
 		if !enabled {
-			action, assignments = audit.Suspended, "enabled = FALSE, generation = generation + 1"
-			if err := Retire(tx, caller, user, false); err != nil {
+			action, assignments = audit.Suspended, "enabled = FALSE, "+revokeTokens
+			if err := Retire(tx, caller, user.User, false); err != nil {
 				return err
 			}
 		}

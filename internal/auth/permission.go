@@ -31,10 +31,8 @@ type Caller struct {
 	// Public marks a visitor of the public customer, who has no UserID and can only read.
 	Public bool
 
-	// session is that of the caller's token, if there is one.
-	session string
-	// impersonated marks a session that an administrator opened in the user's name.
-	impersonated bool
+	// session has no id for an API key.
+	session session
 }
 
 // Internal is Millrace itself, acting as an administrator of tenant, or of
@@ -62,6 +60,8 @@ const (
 	TypeOTAPackage    = "OTA_PACKAGE"
 	TypeRuleChain     = "RULE_CHAIN"
 	TypeAlarm         = "ALARM"
+
+	typeAdminSettings = "ADMIN_SETTINGS"
 )
 
 // Operation is something done to a Subject. Operations combine with |.
@@ -135,7 +135,8 @@ func (c Caller) allowed(subject Subject) Operation {
 
 func allowedToSysAdmin(subject Subject) Operation {
 	switch {
-	case subject.Type == TypeTenant, subject.Type == TypeTenantProfile, subject.Type == TypeUser && subject.CustomerID == uuid.Nil:
+	case subject.Type == TypeTenant, subject.Type == TypeTenantProfile, subject.Type == typeAdminSettings,
+		subject.Type == TypeUser && subject.CustomerID == uuid.Nil:
 		return anything
 	case subject.Type == TypeDashboard:
 		return ReadInfo

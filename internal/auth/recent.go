@@ -78,8 +78,8 @@ func (r *recentOperators) note(header string, holder account, err error) {
 		r.byHeader = map[string]recentOperator{}
 	}
 	until := now.Add(recentFor)
-	if !holder.expires.IsZero() && holder.expires.Before(until) {
-		until = holder.expires
+	if holder.Expires != 0 && holder.Expires < until.UnixMilli() {
+		until = time.UnixMilli(holder.Expires)
 	}
 	r.byHeader[key] = recentOperator{holder.caller(), until, holder.revoked}
 }

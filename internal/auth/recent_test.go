@@ -22,7 +22,7 @@ func TestRecentOperatorsAreForgotten(t *testing.T) {
 		recent.note("lasting", account{}, db.ErrUnavailable)
 		recent.note("refused", operator, nil)
 		recent.note("refused", account{}, errExpired)
-		operator.expires = time.Now().Add(time.Minute)
+		operator.Expires = time.Now().Add(time.Minute).UnixMilli()
 		recent.note("brief", operator, nil)
 		expect("brief", true)
 		expect("refused", false)

@@ -60,6 +60,10 @@ func (u User) caller() Caller {
 	return Caller{UserID: u.ID, Email: u.Email, TenantID: u.TenantID, CustomerID: u.CustomerID, Authority: u.Authority, Operator: u.Operator}
 }
 
+func (c Caller) user() User {
+	return User{ID: c.UserID, Email: c.Email, TenantID: c.TenantID, CustomerID: c.CustomerID, Authority: c.Authority, Operator: c.Operator}
+}
+
 // Check tells what is wrong with the email or the role.
 func (u User) Check() error {
 	if !IsEmail(u.Email) {
@@ -77,23 +81,7 @@ func (u User) Check() error {
 	return nil
 }
 
-// account is a user who may log in, with what proves it.
-type account struct {
-	User
-	PasswordHash string
-	Generation   int64
-	// expires is the end of the key or token that was shown; zero for never.
-	expires time.Time
-	// revoked is closed when an operator loses rights.
-	revoked <-chan struct{}
-}
-
-func (s *Service) accounts(ctx context.Context) *gorm.DB {
-	return s.db.Read(ctx).Select("tb_user.*, password_hash, generation").
-		Joins("JOIN user_credentials ON user_id = tb_user.id AND enabled")
-}
-
-// CreateUser adds an activated user. With no password, the user can act only through API keys.
+// CreateUser adds a user for Millrace itself: it checks no permission and no limit. With no password, the user cannot log in yet.
 func (s *Service) CreateUser(ctx context.Context, user User, password string) (created User, err error) {
 	err = s.db.Write(ctx, func(tx *db.Tx) error {
 		created, err = InsertUser(tx, user, password)
@@ -111,7 +99,7 @@ func InsertUser(tx *db.Tx, user User, password string) (_ User, err error) {
 	user.Operator = user.Operator || user.Authority == SysAdmin
 	credentials := userCredentials{UserID: user.ID, Enabled: true}
 	if password != "" {
-		if credentials.PasswordHash, err = hashPassword(password); err != nil {
+		if credentials.PasswordHash, err = hashPassword(password, defaultPolicy); err != nil {
 			return User{}, err
 		}
 	}
@@ -136,17 +124,32 @@ func (s *Service) UserByEmail(ctx context.Context, email string) (User, error) {
 	return take[User](s.db.Read(ctx).Where("email = ?", email), missing)
 }
 
+// Standing tells whether a user can log in. One who is locked is not Enabled.
+type Standing struct{ Enabled, Activated bool }
+
 // User reads a user whom the caller may see.
-func (s *Service) User(ctx context.Context, caller Caller, id uuid.UUID) (User, error) {
-	return loadUser(s.db.Read(ctx), caller, Read, id)
+func (s *Service) User(ctx context.Context, caller Caller, id uuid.UUID) (User, Standing, error) {
+	found, err := loadAccount(s.db.Read(ctx), caller, Read, id)
+	return found.User, Standing{Enabled: found.Enabled && !found.Locked, Activated: found.PasswordHash != ""}, err
 }
 
-func loadUser(handle *gorm.DB, caller Caller, op Operation, id uuid.UUID) (User, error) {
-	user, err := take[User](handle.Where("id = ?", id), model.NotFoundf("User with id [%s] is not found", id))
-	if err == nil {
-		err = caller.Check(op, user.Subject())
+// Self reads the caller's user. A visitor has none, and gets a likeness.
+func (s *Service) Self(ctx context.Context, caller Caller) (User, error) {
+	if !caller.Public {
+		user, _, err := s.User(ctx, caller, caller.UserID)
+		return user, err
 	}
-	return user, err
+	visitor := caller.user()
+	visitor.ID, visitor.FirstName = model.Nobody, new(PublicCustomerTitle)
+	return visitor, nil
+}
+
+func loadAccount(handle *gorm.DB, caller Caller, op Operation, id uuid.UUID) (account, error) {
+	found, err := take[account](accounts(handle).Where("id = ?", id), model.NotFoundf("User with id [%s] is not found", id))
+	if err == nil {
+		err = caller.Check(op, found.Subject())
+	}
+	return found, err
 }
 
 // SetOperator lets a tenant administrator control the pipeline, or no longer.
@@ -155,13 +158,17 @@ func (s *Service) SetOperator(ctx context.Context, caller Caller, id uuid.UUID, 
 		return User{}, ErrDenied
 	}
 	err = s.db.Write(ctx, func(tx *db.Tx) error {
-		if user, err = loadUser(tx.DB, caller, Write, id); err != nil {
+		found, err := loadAccount(tx.DB, caller, Write, id)
+		switch user = found.User; {
+		case err != nil || user.Operator == operator:
 			return err
-		}
-		if user.Authority == SysAdmin && !operator {
+		case user.Authority == SysAdmin:
 			return model.Invalidf("A system administrator is always an operator")
+		case operator:
+			if err := endDelegations(tx, id); err != nil {
+				return err
+			}
 		}
-		user.Operator = operator
 		Revoking(tx, id)
 		if err := tx.Model(&user).Update("operator", operator).Error; err != nil {
 			return fmt.Errorf("set operator of user %s: %w", id, err)
@@ -169,4 +176,13 @@ func (s *Service) SetOperator(ctx context.Context, caller Caller, id uuid.UUID, 
 		return audit.Record(tx, caller.Did(audit.Updated, user.Subject(), map[string]any{"operator": operator}))
 	})
 	return user, err
+}
+
+// endDelegations ends the tokens, links and keys of a user that colleagues may
+// hold, or these would rise with the user.
+func endDelegations(tx *db.Tx, user uuid.UUID) error {
+	if err := tx.Exec("DELETE FROM api_key WHERE user_id = ? AND delegated", user).Error; err != nil {
+		return fmt.Errorf("delete the delegated keys of user %s: %w", user, err)
+	}
+	return updateCredentials(tx, user, revokeTokens)
 }

@@ -53,8 +53,6 @@ type TenantLimits struct {
 	WsUpdatesPerSession              ratelimit.Rate `json:"wsUpdatesPerSessionRateLimit"`
 
 	DefaultStorageTTLDays int64 `json:"defaultStorageTtlDays"`
-	AlarmsTTLDays         int64 `json:"alarmsTtlDays"`
-	RPCTTLDays            int64 `json:"rpcTtlDays"`
 
 	profileName string
 }

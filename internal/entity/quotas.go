@@ -95,6 +95,17 @@ func (q *quotas) observe(tx *db.Tx, change Change) error {
 	return nil
 }
 
+// refusal tells why the tenant can register no device, as far as memory knows.
+func (t tenantState) refusal() error {
+	switch {
+	case !t.known || t.closed:
+		return errTenantClosed
+	case t.full:
+		return &LimitError{auth.TypeDevice, t.limits.MaxDevices}
+	}
+	return nil
+}
+
 // allow counts a request of owner, who is the tenant or one of its customers.
 func (t tenantState) allow(owner uuid.UUID, rate ratelimit.Rate) bool {
 	if !t.known || owner == uuid.Nil {

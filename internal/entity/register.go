@@ -23,13 +23,24 @@ type Registration struct {
 	Gateway uuid.UUID
 }
 
+// Refusals is the error of a Register that has done all it may. It tells, by tenant, why devices were left out.
+type Refusals map[uuid.UUID]error
+
+func (r Refusals) Error() string {
+	return fmt.Sprintf("devices of %d tenants were not registered", len(r))
+}
+
 // Register creates devices, and profiles that are missing, in one transaction.
 // It passes over a name that already finds a device by Directory.DeviceByCode.
 func (s *Service) Register(ctx context.Context, registrations []Registration) error {
 	// Those of one tenant, profile and gateway differ only by name.
 	var kinds []Registration
-	names := map[Registration][]string{}
+	names, refusals := map[Registration][]string{}, Refusals{}
 	for _, registration := range registrations {
+		if refusal := s.quotas.of(registration.TenantID).refusal(); refusal != nil {
+			refusals[registration.TenantID] = refusal
+			continue
+		}
 		kind := registration
 		kind.Name = ""
 		if names[kind] == nil {
@@ -37,27 +48,60 @@ func (s *Service) Register(ctx context.Context, registrations []Registration) er
 		}
 		names[kind] = append(names[kind], registration.Name)
 	}
-	err := s.db.WriteBehind(ctx, func(tx *db.Tx) error {
-		for _, kind := range kinds {
-			for batch := range slices.Chunk(names[kind], batchSize) {
-				if err := s.register(&change{Tx: tx, caller: auth.Internal(kind.TenantID)}, kind, batch); err != nil {
-					return err
-				}
-			}
+	if len(kinds) > 0 {
+		if err := s.db.WriteBehind(ctx, func(tx *db.Tx) error { return s.registerAll(tx, kinds, names, refusals) }); err != nil {
+			return fmt.Errorf("register %d devices: %w", len(registrations), err)
 		}
-		return nil
-	})
-	if err != nil {
-		return fmt.Errorf("register %d devices: %w", len(registrations), err)
+	}
+	if len(refusals) > 0 {
+		return refusals
 	}
 	return nil
 }
 
-func (s *Service) register(c *change, kind Registration, names []string) error {
-	names, err := unclaimed(c, kind.TenantID, names)
-	if err != nil || len(names) == 0 {
-		return err
+func (s *Service) registerAll(tx *db.Tx, kinds []Registration, names map[Registration][]string, refusals Refusals) error {
+	for _, kind := range kinds {
+		c := &change{Tx: tx, caller: auth.Internal(kind.TenantID)}
+		for batch := range slices.Chunk(names[kind], batchSize) {
+			free, err := unclaimed(c, kind.TenantID, batch)
+			if err == nil {
+				free, err = s.withinLimit(c, free, refusals)
+			}
+			if err == nil && len(free) > 0 {
+				err = s.register(c, kind, free)
+			}
+			if err != nil {
+				return err
+			}
+		}
 	}
+	return nil
+}
+
+// withinLimit keeps as many names as the caller's tenant has room for.
+func (s *Service) withinLimit(c *change, names []string, refusals Refusals) ([]string, error) {
+	tenant := c.caller.TenantID
+	state := s.quotas.of(tenant)
+	refuse := func() { refusals[tenant] = state.refusal() }
+	if state.refusal() != nil {
+		c.AfterCommit(refuse)
+		return nil, nil
+	}
+	if state.limits.MaxDevices == 0 {
+		return names, nil
+	}
+	count, err := countOwned(c.DB, tenant, auth.TypeDevice)
+	room := max(0, state.limits.MaxDevices-count)
+	if err != nil || room >= int64(len(names)) {
+		return names, err
+	}
+	state.full = true
+	c.AfterCommit(refuse)
+	c.AfterCommit(func() { s.quotas.setFull(tenant, true) })
+	return names[:room], nil
+}
+
+func (s *Service) register(c *change, kind Registration, names []string) error {
 	profile, err := s.profileNamed(c, kind.Profile)
 	if err != nil {
 		return err

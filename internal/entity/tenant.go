@@ -1,7 +1,6 @@
 package entity
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -69,15 +68,9 @@ func (s *Service) prepareTenant(c *change, next, old *Tenant) error {
 	if err := checkFields(append(next.fields(), field{"title", &next.Title, CheckName}, field{"region", next.Region, checkLabel})...); err != nil {
 		return err
 	}
-	if next.ProfileID == uuid.Nil {
-		profile, err := s.defaultTenantProfile(c.DB, c.caller)
-		next.ProfileID = profile.ID
-		return err
-	}
-	if known, err := c.exists("tenant_profile", "id = ?", next.ProfileID); err != nil || !known {
-		return cmp.Or(err, model.Invalidf("tenantProfileId %s is no tenant profile", next.ProfileID))
-	}
-	return nil
+	profile, err := s.TenantProfiles.choose(c, next.ProfileID, "")
+	next.ProfileID = profile.ID
+	return err
 }
 
 func (s *Service) tenantSaved(c *change, next, old *Tenant) error {

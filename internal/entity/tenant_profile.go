@@ -1,13 +1,7 @@
 package entity
 
 import (
-	"cmp"
-	"context"
 	"encoding/json"
-	"fmt"
-
-	"github.com/google/uuid"
-	"gorm.io/gorm"
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
@@ -58,27 +52,21 @@ func (s *Service) tenantProfileStore() *Store[TenantProfile] {
 		},
 		meta: func(p *TenantProfile) *model.Meta { return &p.Meta },
 		subject: func(p *TenantProfile) auth.Subject {
-			return auth.Subject{Type: auth.TypeTenantProfile, ID: p.ID, Name: p.Name, TenantID: uuid.Nil}
+			return auth.Subject{Type: auth.TypeTenantProfile, ID: p.ID, Name: p.Name}
 		},
-		prepare: prepareTenantProfile, saved: s.tenantProfileSaved, deleting: s.deletingTenantProfile,
+		catalog: &catalog[TenantProfile]{member: "tenant", isDefault: func(p *TenantProfile) *bool { return &p.Default }},
+		prepare: s.prepareTenantProfile, saved: s.tenantProfileSaved, deleting: s.deletingTenantProfile,
 	}
 }
 
-func prepareTenantProfile(c *change, next, old *TenantProfile) error {
+func (s *Service) prepareTenantProfile(c *change, next, old *TenantProfile) error {
 	if err := checkFields(field{"name", &next.Name, CheckName}, field{"description", next.Description, checkProse}); err != nil {
 		return err
 	}
 	if err := next.ProfileData.complete(); err != nil {
 		return err
 	}
-	// There is always a default profile: only SetDefaultTenantProfile moves the mark.
-	if next.Default = next.Default || old != nil && old.Default; !next.Default {
-		return nil
-	}
-	if taken, err := c.exists("tenant_profile", "is_default AND id <> ?", next.ID); err != nil || taken {
-		return cmp.Or(err, model.Invalidf("default is true, but another profile is the default: save with false, then POST /api/tenantProfile/{id}/default"))
-	}
-	return nil
+	return s.TenantProfiles.keepOneDefault(c, next, old)
 }
 
 // complete gives the configuration the type that ThingsBoard's clients insist on.
@@ -101,36 +89,6 @@ func (s *Service) tenantProfileSaved(c *change, next, _ *TenantProfile) error {
 }
 
 func (s *Service) deletingTenantProfile(c *change, old *TenantProfile) error {
-	if old.Default {
-		return model.Invalidf("The default tenant profile cannot be deleted: make another the default first")
-	}
-	if used, err := c.exists("tenant", "tenant_profile_id = ?", old.ID); err != nil || used {
-		return cmp.Or(err, model.Invalidf("Tenant profile %q still has tenants: give them another first", old.Name))
-	}
 	c.AfterCommit(func() { s.quotas.remove(old.ID) })
-	return nil
-}
-
-// DefaultTenantProfile reads the profile of tenants that are saved without one.
-func (s *Service) DefaultTenantProfile(ctx context.Context, caller auth.Caller) (TenantProfile, error) {
-	return s.defaultTenantProfile(s.db.Read(ctx), caller)
-}
-
-func (s *Service) defaultTenantProfile(handle *gorm.DB, caller auth.Caller) (TenantProfile, error) {
-	return s.TenantProfiles.take(handle.Where("is_default = ?", true), caller, auth.Read, "default", true)
-}
-
-// SetDefaultTenantProfile moves the mark. Tenants keep the profile that they have.
-func (s *Service) SetDefaultTenantProfile(ctx context.Context, caller auth.Caller, id uuid.UUID) (profile TenantProfile, err error) {
-	err = s.write(ctx, caller, func(c *change) error {
-		if profile, err = s.TenantProfiles.load(c.DB, caller, auth.Write, id); err != nil || profile.Default {
-			return err
-		}
-		if err := c.Exec("UPDATE tenant_profile SET is_default = FALSE").Error; err != nil {
-			return fmt.Errorf("unmark the default tenant profile: %w", err)
-		}
-		profile.Default = true
-		return s.TenantProfiles.save(c, &profile)
-	})
-	return profile, err
+	return s.TenantProfiles.refuseIfNeeded(c, old)
 }

@@ -3,9 +3,9 @@ package entity
 import (
 	"cmp"
 	"context"
+	"encoding/json"
 
 	"github.com/google/uuid"
-	"gorm.io/gorm"
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
@@ -64,6 +64,15 @@ func prepareUser(c *change, next, old *auth.User) error {
 	if err = cmp.Or(err, next.Check()); err != nil {
 		return err
 	}
+	if info := next.AdditionalInfo; !isNull(info) && members(info) == nil {
+		return model.Invalidf("additionalInfo must be a JSON object")
+	}
+	// The standing that WithStanding adds comes back with each edit, and would go stale.
+	if info := members(next.AdditionalInfo); info[enabledMember] != nil || info[activatedMember] != nil {
+		delete(info, enabledMember)
+		delete(info, activatedMember)
+		next.AdditionalInfo, _ = json.Marshal(info) // it was just parsed
+	}
 	if old == nil {
 		next.Operator = next.Authority == auth.SysAdmin
 		return checkOwnersExist(c, next)
@@ -90,6 +99,19 @@ func checkOwnersExist(c *change, user *auth.User) error {
 	return nil
 }
 
+const enabledMember, activatedMember = "userCredentialsEnabled", "userActivated"
+
+// WithStanding shows in additionalInfo, as ThingsBoard does, whether the user can log in.
+func WithStanding(user auth.User, standing auth.Standing) auth.User {
+	info := map[string]any{}
+	for name, value := range members(user.AdditionalInfo) {
+		info[name] = value
+	}
+	info[enabledMember], info[activatedMember] = standing.Enabled, standing.Activated
+	user.AdditionalInfo, _ = json.Marshal(info) // it was just parsed
+	return user
+}
+
 // UsersOf lists the users of a customer, or the administrators of a tenant.
 func (s *Service) UsersOf(ctx context.Context, caller auth.Caller, owner model.EntityID, link db.PageLink) (db.Page[auth.User], error) {
 	found, err := s.Subject(ctx, caller, auth.Read, owner)
@@ -99,7 +121,6 @@ func (s *Service) UsersOf(ctx context.Context, caller auth.Caller, owner model.E
 	if err != nil {
 		return db.Page[auth.User]{}, err
 	}
-	return s.Users.List(ctx, auth.Internal(found.TenantID), link, func(query *gorm.DB) *gorm.DB {
-		return query.Where("customer_id = ?", found.CustomerID)
-	})
+	users := s.db.Read(ctx).Where("tenant_id = ? AND customer_id = ?", found.TenantID, found.CustomerID)
+	return s.Users.paginate(users, link, nil)
 }

@@ -6,6 +6,8 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db/dbtest"
 	"github.com/millrace/millrace/internal/entity"
@@ -82,5 +84,37 @@ func TestEnsureSysAdminKeepsTheFirstPassword(t *testing.T) {
 	tokens, _ := s.Auth.Login(t.Context(), setup.SysAdminEmail, "given at first", "")
 	if caller, err := s.Auth.Authenticate(t.Context(), "Bearer "+tokens.Token); err != nil || caller.Authority != auth.SysAdmin || !caller.Operator {
 		t.Errorf("logged in as %+v, %v", caller, err)
+	}
+}
+
+func TestInitialUsersAreNotMadeAgainOnceRenamedOrDeleted(t *testing.T) {
+	s, keyFile := open(t)
+	ctx, system := t.Context(), auth.Internal(uuid.Nil)
+	succeeds := func(err error) {
+		t.Helper()
+		if err != nil {
+			t.Fatal(err)
+		}
+	}
+	tenant, _, err := s.EnsureTenant(ctx, "Plant", email, "", true, keyFile)
+	succeeds(err)
+	startGives := func(want uuid.UUID) {
+		t.Helper()
+		if got, generated, err := s.EnsureTenant(ctx, "Plant", email, "", true, keyFile); got != want || generated != "" || err != nil {
+			t.Errorf("EnsureTenant = %s, %q, %v; want %s alone", got, generated, err, want)
+		}
+	}
+	admin, err := s.Auth.UserByEmail(ctx, email)
+	succeeds(err)
+	admin.Email = "renamed@example.com"
+	_, err = s.Entities.Users.Save(ctx, system, admin)
+	succeeds(err)
+	startGives(tenant)
+	succeeds(s.Entities.Users.Delete(ctx, system, admin.ID))
+	startGives(uuid.Nil)
+
+	succeeds(s.Entities.DeleteTenant(ctx, system, tenant))
+	if fresh, generated, err := s.EnsureTenant(ctx, "Plant", email, "", true, keyFile); fresh == uuid.Nil || generated == "" || err != nil {
+		t.Errorf("with no tenant left, EnsureTenant = %s, %q, %v", fresh, generated, err)
 	}
 }

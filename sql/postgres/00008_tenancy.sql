@@ -59,3 +59,4 @@ CREATE TABLE initial_user (
     email   TEXT COLLATE "C" PRIMARY KEY,
     user_id TEXT COLLATE "C" NOT NULL
 );
+INSERT INTO initial_user SELECT email, id FROM tb_user;

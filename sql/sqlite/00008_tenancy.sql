@@ -59,3 +59,4 @@ CREATE TABLE initial_user (
     email   TEXT PRIMARY KEY,
     user_id TEXT NOT NULL
 );
+INSERT INTO initial_user SELECT email, id FROM tb_user;

@@ -1,0 +1,56 @@
+package ratelimit
+
+import (
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+)
+
+func TestParse(t *testing.T) {
+	for text, want := range map[string]string{"": "", "0": "", "100:1": "100:1", " 100 : 1, 2000:60 ": "100:1,2000:60"} {
+		if got, err := Parse(text); err != nil || got.String() != want {
+			t.Errorf("Parse(%q) = %q, %v; want %q", text, got, err, want)
+		}
+	}
+	for _, text := range []string{"100", "0:1", "1:0", "-1:1", "1.5:1", "1:1,", "1:1:1", "2147483648:1", strings.Repeat("1:1,", maxBands) + "1:1"} {
+		if got, err := Parse(text); err == nil {
+			t.Errorf("Parse(%q) = %q, want an error", text, got)
+		}
+	}
+}
+
+func TestEveryBandHoldsAndARefusalTakesNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := Parse("10:1,15:15")
+		l := r.NewLimiter()
+		for i, step := range []struct {
+			n    int
+			wait time.Duration
+		}{{10, 0}, {5, 500 * time.Millisecond}, {5, 0}, {3, 2500 * time.Millisecond}, {3, 0}, {11, Never}} {
+			wait := l.Take(step.n)
+			if (wait - step.wait).Abs() > time.Microsecond {
+				t.Fatalf("step %d: Take(%d) = %s, want %s", i, step.n, wait, step.wait)
+			}
+			if wait != Never {
+				time.Sleep(wait)
+			}
+		}
+	})
+}
+
+func TestNoLimitAllowsAll(t *testing.T) {
+	if l := (Rate{}).NewLimiter(); l != nil || !l.Allow(1<<30) {
+		t.Errorf("the limiter of no limit is %v", l)
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add("100:1, 2000:60")
+	f.Fuzz(func(t *testing.T, text string) {
+		r, _ := Parse(text)
+		if again, err := Parse(r.String()); err != nil || again.String() != r.String() || !r.NewLimiter().Allow(1) {
+			t.Errorf("%q is read as %q, and that as %q, %v", text, r, again, err)
+		}
+	})
+}
