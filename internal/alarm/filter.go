@@ -35,11 +35,12 @@ type Filter struct {
 }
 
 // statusGroups give each status's condition. An alarm must meet one status of each group that the filter draws on.
+// "cleared = FALSE" is spelt as in the index of active alarms.
 var statusGroups = []map[string]string{
-	{"ACTIVE": "NOT cleared", "CLEARED": "cleared"},
+	{"ACTIVE": "cleared = FALSE", "CLEARED": "cleared"},
 	{"ACK": "acknowledged", "UNACK": "NOT acknowledged"},
 	{
-		"ACTIVE_UNACK": "NOT cleared AND NOT acknowledged", "ACTIVE_ACK": "NOT cleared AND acknowledged",
+		"ACTIVE_UNACK": "cleared = FALSE AND NOT acknowledged", "ACTIVE_ACK": "cleared = FALSE AND acknowledged",
 		"CLEARED_UNACK": "cleared AND NOT acknowledged", "CLEARED_ACK": "cleared AND acknowledged",
 	},
 }
@@ -81,14 +82,30 @@ func (s *Service) selected(ctx context.Context, caller auth.Caller, f Filter) (*
 	if f.Entities == nil {
 		return query.Where("tenant_id = ?", caller.TenantID), nil
 	}
-	// The expression keeps the database from reading all of the tenant's alarms to find those of a few entities.
-	query = query.Where("tenant_id || '' = ?", caller.TenantID)
-	if !f.Propagated {
-		return query.Where("originator_id IN ?", f.Entities), nil
+	return f.ofEntities(query, caller.TenantID), nil
+}
+
+// ofEntities starts from the alarms of a few entities, but for many goes through the tenant's index.
+func (f *Filter) ofEntities(query *gorm.DB, tenant uuid.UUID) *gorm.DB {
+	const few = 1000
+	ids := sqlList(f.Entities)
+	originated, propagated := "originator_id IN "+ids, "SELECT alarm_id FROM alarm_propagation WHERE entity_id IN "+ids
+	if len(f.Entities) > few {
+		if f.Propagated {
+			originated = "(" + originated + " OR id IN (" + propagated + "))"
+		}
+		return query.Where("tenant_id = ?", tenant).Where(originated)
 	}
-	// The statuses are repeated so that active alarms are found without reading the entities' past.
-	originated := f.byStatus(s.db.Read(ctx).Table("alarm").Select("id").Where("originator_id IN ?", f.Entities))
-	return query.Where("id IN (? UNION ALL SELECT alarm_id FROM alarm_propagation WHERE entity_id IN ?)", originated, f.Entities), nil
+	if f.Propagated {
+		originated = "id IN (SELECT id FROM alarm WHERE " + originated + " UNION ALL " + propagated + ")"
+	}
+	// No index serves this expression, which keeps SQLite from preferring the tenant's.
+	return query.Where("tenant_id || '' = ?", tenant).Where(originated)
+}
+
+// sqlList spells ids out, which spares binding thousands of parameters. A UUID needs no escaping.
+func sqlList(ids []uuid.UUID) string {
+	return "('" + strings.Join(uuid.UUIDs(ids).Strings(), "','") + "')"
 }
 
 func (f *Filter) narrow(query *gorm.DB) *gorm.DB {

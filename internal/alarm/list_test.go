@@ -18,7 +18,7 @@ import (
 	"github.com/millrace/millrace/internal/model"
 )
 
-// TestFiltersAgreeWithANaiveModel also gives the most entities that a filter may hold.
+// TestFiltersAgreeWithANaiveModel pads some filters to many entities, and the first to the most allowed.
 func TestFiltersAgreeWithANaiveModel(t *testing.T) {
 	s, random := newSite(t), rand.New(rand.NewPCG(7, 14))
 	fan := must(s.Entities.Devices.Save(t.Context(), s.admin, entity.Device{Name: "fan"}))
@@ -37,8 +37,8 @@ func TestFiltersAgreeWithANaiveModel(t *testing.T) {
 			Statuses: some(random, "ACTIVE", "CLEARED", "ACK", "UNACK"), Severities: some(random, model.Severities...),
 			Assignee: maybe(random, s.admin.UserID), From: maybe(random, all[3].CreatedTime), To: maybe(random, all[len(all)-3].CreatedTime),
 		}
-		for round%100 == 0 && len(filter.Entities) < 10_000 {
-			filter.Entities, filter.Propagated = append(filter.Entities, uuid.New()), true
+		for round%10 == 0 && len(filter.Entities) < max(1001, 10_000-1000*round) {
+			filter.Entities = append(filter.Entities, uuid.New())
 		}
 		caller := cmp.Or(maybe(random, s.driver), s.admin)
 		want := slices.DeleteFunc(slices.Clone(all), func(a alarm.Info) bool { return !passes(a, filter) || caller == s.driver && a.CustomerID == nil })

@@ -9,9 +9,10 @@ WHERE device.id = alarm.originator_id AND device.customer_id <> alarm.customer_i
 -- No index holds end_ts, details or version, which a rule may change with every report.
 -- The first one holds all that a list filters by, so that counting reads no alarm.
 DROP INDEX alarm_by_tenant;
-CREATE INDEX alarm_by_tenant ON alarm (tenant_id, created_time, id, cleared, acknowledged, severity, type);
-CREATE INDEX alarm_active ON alarm (tenant_id, created_time, id, cleared, acknowledged, severity, type) WHERE NOT cleared;
-CREATE INDEX alarm_by_customer ON alarm (tenant_id, customer_id, created_time, id);
+CREATE INDEX alarm_by_tenant ON alarm (tenant_id, created_time, id, cleared, acknowledged, severity, type, originator_id);
+-- SQLite has no statistics here, and prefers this one only because a second column is matched.
+CREATE INDEX alarm_active ON alarm (tenant_id, cleared, created_time, id, acknowledged, severity, type, originator_id) WHERE cleared = FALSE;
+CREATE INDEX alarm_by_customer ON alarm (tenant_id, customer_id, created_time, id, cleared);
 CREATE INDEX alarm_by_type ON alarm (tenant_id, type);
 CREATE INDEX alarm_by_assignee ON alarm (tenant_id, assignee_id, created_time, id) WHERE assign_ts > 0;
 
