@@ -3,6 +3,7 @@ package alarm_test
 import (
 	"encoding/json"
 	"errors"
+	"slices"
 	"sync"
 	"testing"
 
@@ -149,4 +150,18 @@ func TestPropagationAlongRelations(t *testing.T) {
 	s.check(s.Entities.Assets.Delete(t.Context(), s.admin, hall.ID))
 	s.expectUnder(hall.ID)
 	s.expectUnder(line.ID, "Any")
+}
+
+// BenchmarkDraft times one change of a rule, in commits of 200.
+func BenchmarkDraft(b *testing.B) {
+	for name, edits := range map[string][]func(*model.Alarm){"flapping": {breach, calm}, "prolonging": {breach}} {
+		b.Run(name, func(b *testing.B) {
+			const changes = 200
+			s := newSite(b)
+			for b.Loop() {
+				s.check(s.apply(s.draft(slices.Repeat(edits, changes/len(edits))...)))
+			}
+			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*changes), "µs/change")
+		})
+	}
 }
