@@ -87,12 +87,7 @@ func (c *Column) load(ctx context.Context, database db.DB) error {
 	stored := map[uuid.UUID]cell{}
 	if db.Storable(c.name.key) {
 		query := database.Read(ctx).Table(table).Where("tenant_id = ? AND scope = ? AND key = ?", c.name.tenant, c.name.scope, c.name.key)
-		err := scan(query, "entity_id", func(id string, held cell) error {
-			entity, err := uuid.Parse(id)
-			stored[entity] = held
-			return err
-		})
-		if err != nil {
+		if err := scan(query, "entity_id", func(entity uuid.UUID, held cell) { stored[entity] = held }); err != nil {
 			return err
 		}
 	}

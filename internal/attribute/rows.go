@@ -25,10 +25,7 @@ func inScope(handle *gorm.DB, entity uuid.UUID, scope model.Scope) *gorm.DB {
 }
 
 func read(handle *gorm.DB, entity uuid.UUID, scope model.Scope, keys []string) (found []model.Datum, err error) {
-	collect := func(key string, held cell) error {
-		found = append(found, held.named(key))
-		return nil
-	}
+	collect := func(key string, held cell) { found = append(found, held.named(key)) }
 	if len(keys) == 0 {
 		err = scan(inScope(handle, entity, scope), "key", collect)
 	}
@@ -59,15 +56,15 @@ type cell struct {
 
 func (c cell) named(key string) model.Datum { return model.Datum{Key: key, Ts: c.ts, Value: c.value} }
 
-// scan visits each row of query with the text of one more column. It goes around GORM's reflection, for a fleet's sake.
-func scan(query *gorm.DB, column string, visit func(string, cell) error) error {
+// scan visits each row of query with one more column as its label. It goes around GORM's reflection, for a fleet's sake.
+func scan[L string | uuid.UUID](query *gorm.DB, column string, visit func(L, cell)) error {
 	rows, err := query.Select(column + ", ts, kind, value").Rows()
 	if err != nil {
 		return err
 	}
 	defer rows.Close()
 	var (
-		label string
+		label L
 		kind  int64
 		text  sql.RawBytes
 		held  cell
@@ -80,9 +77,7 @@ func scan(query *gorm.DB, column string, visit func(string, cell) error) error {
 		if held.value, err = decode(model.Kind(kind), string(text)); err != nil {
 			return err
 		}
-		if err := visit(label, held); err != nil {
-			return err
-		}
+		visit(label, held)
 	}
 	return rows.Err()
 }
