@@ -5,6 +5,8 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/google/uuid"
+
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/entity"
@@ -93,7 +95,9 @@ func TestADeletedTenantLeavesOnlyTheRecordOfItsDeletion(t *testing.T) {
 	f := newFixture(t)
 	f.admin.send("POST"+attributesAt+f.addDevice(entity.Device{Name: "pump"}).ID.String()+"/SERVER_SCOPE", `{"limit":80}`).want(200)
 	f.stranger.send("POST /api/device", `{"name":"kettle"}`).want(200)
-	f.sysAdmin.send("DELETE /api/tenant/"+f.tenant.String(), "").want(200)
+	if err := f.Entities.Tenants.Delete(t.Context(), auth.Internal(uuid.Nil), f.tenant); err != nil {
+		t.Fatal(err)
+	}
 	f.wantRows(0, "audit_log", "tenant_id = ? AND NOT (entity_type = 'TENANT' AND action_type = 'DELETED')", f.tenant)
 	f.wantRows(0, "attribute", "tenant_id = ?", f.tenant)
 	f.wantRows(1, "audit_log", "entity_name = 'kettle'")
