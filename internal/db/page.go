@@ -40,6 +40,8 @@ type Listing struct {
 	Sort map[string]string
 	// Search lists the columns that textSearch looks in.
 	Search []string
+	// Lowered takes the place of Search in a large table: one column with all that is searched, in lower case.
+	Lowered string
 }
 
 // Paginate reads one page of query, which holds the caller's conditions. Rows
@@ -120,13 +122,20 @@ func (l Listing) order(link PageLink) (string, error) {
 
 // search keeps the rows that have text, in any letter case, in a searched column.
 func (l Listing) search(query *gorm.DB, text string) *gorm.DB {
-	if text == "" || len(l.Search) == 0 {
+	switch {
+	case text != "" && l.Lowered != "":
+		return query.Where(l.Lowered+" "+like, likePattern(strings.ToLower(text)))
+	case text == "" || len(l.Search) == 0:
 		return query
 	}
 	test, pattern := containing(text, query.Name() == "sqlite")
 	condition := "(" + strings.Join(l.Search, " "+test+" OR ") + " " + test + ")"
 	return query.Where(condition, slices.Repeat([]any{pattern}, len(l.Search))...)
 }
+
+const like = `LIKE ? ESCAPE '\'`
+
+func likePattern(text string) string { return "%" + likeEscaper.Replace(text) + "%" }
 
 var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
 
@@ -135,9 +144,9 @@ var likeEscaper = strings.NewReplacer(`\`, `\\`, `%`, `\%`, `_`, `\_`)
 func containing(text string, sqlite bool) (test, pattern string) {
 	switch likeWillDo := !strings.ContainsFunc(text, func(letter rune) bool { return letter > unicode.MaxASCII && hasCase(letter) }); {
 	case likeWillDo && sqlite:
-		return `LIKE ? ESCAPE '\'`, "%" + likeEscaper.Replace(text) + "%"
+		return like, likePattern(text)
 	case likeWillDo:
-		return `ILIKE ? ESCAPE '\'`, "%" + likeEscaper.Replace(text) + "%"
+		return "I" + like, likePattern(text)
 	case sqlite:
 		return "GLOB ?", "*" + inEveryCase(text, globEscaper.Replace) + "*"
 	}

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"slices"
+	"strings"
 
 	"github.com/google/uuid"
 
@@ -30,6 +31,7 @@ type Device struct {
 	AccessToken string `json:"-" gorm:"->"`
 	// The server sets these.
 	FoldedName string `json:"-"`
+	SearchText string `json:"-"`
 	LaneKey    int64  `json:"-"`
 	// Active is written by nothing that saves a device.
 	Active bool `json:"-" gorm:"->"`
@@ -67,10 +69,12 @@ func (s *Service) deviceStore() *Store[Device] {
 		noun: "Device", toJSON: (*Device).published,
 		listing: db.Listing{
 			Sort: map[string]string{
-				"createdTime": "created_time", "name": "name", "type": "type", "deviceProfileName": "type", "label": "label",
+				"createdTime": "created_time", "type": "type", "deviceProfileName": "type", "label": "label",
 				"customerTitle": "customer_title", "active": "active",
+				// By the bare column SQLite would use the unique index, and read every row to search it.
+				"name": "name || ''",
 			},
-			Search: []string{"name", "label"},
+			Lowered: "search_text",
 		},
 		meta: func(d *Device) *model.Meta { return &d.Meta }, subject: (*Device).subject,
 		customer: func(d *Device) *uuid.UUID { return &d.CustomerID },
@@ -116,7 +120,7 @@ func (d *Device) listed() *listedDevice {
 
 // complete sets the fields that follow from the name and the profile.
 func (d *Device) complete(profile *Profile, old *Device) {
-	d.ProfileID, d.Type, d.FoldedName = profile.ID, profile.Name, model.FoldCode(d.Name)
+	d.ProfileID, d.Type, d.FoldedName, d.SearchText = profile.ID, profile.Name, model.FoldCode(d.Name), d.searchText()
 	if isNull(d.DeviceData) {
 		d.DeviceData = fmt.Appendf(nil, `{"configuration":{"type":"DEFAULT"},"transportConfiguration":{"type":%q}}`, profile.TransportType)
 	}
@@ -125,6 +129,13 @@ func (d *Device) complete(profile *Profile, old *Device) {
 	} else {
 		d.LaneKey, d.Active, d.AccessToken = old.LaneKey, old.Active, ""
 	}
+}
+
+func (d *Device) searchText() string {
+	if d.Label == nil {
+		return strings.ToLower(d.Name)
+	}
+	return strings.ToLower(d.Name + "\n" + *d.Label)
 }
 
 func (d *Device) check() error {

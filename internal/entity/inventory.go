@@ -49,22 +49,32 @@ func (s *Service) addDefaultAssetProfile(tx *db.Tx, tenant uuid.UUID) error {
 	return s.AssetProfiles.SaveIn(tx, auth.Internal(tenant), &AssetProfile{Name: "default", Default: true})
 }
 
-// mendInventory gives the tenants of an older release their asset profile, and drops uploads that a crash cut short.
+// mendInventory supplies what an older release did not store, and drops uploads that a crash cut short.
 func (s *Service) mendInventory(ctx context.Context) error {
 	err := s.db.Write(ctx, func(tx *db.Tx) error {
-		var tenants []uuid.UUID
-		if err := tx.Table("tenant").Where("id NOT IN (SELECT tenant_id FROM asset_profile)").Pluck("id", &tenants).Error; err != nil {
-			return err
-		}
-		for _, tenant := range tenants {
-			if err := s.addDefaultAssetProfile(tx, tenant); err != nil {
-				return err
-			}
-		}
-		return tx.Exec(dropLooseChunks).Error
+		return cmp.Or(s.addMissingAssetProfiles(tx), addMissingSearchTexts(tx), tx.Exec(dropLooseChunks).Error)
 	})
 	if err != nil {
-		return fmt.Errorf("add default asset profiles and drop unfinished uploads: %w", err)
+		return fmt.Errorf("bring the inventory up to date: %w", err)
 	}
 	return nil
+}
+
+func (s *Service) addMissingAssetProfiles(tx *db.Tx) error {
+	var tenants []uuid.UUID
+	err := tx.Table("tenant").Where("NOT closed AND id NOT IN (SELECT tenant_id FROM asset_profile)").Pluck("id", &tenants).Error
+	for i := 0; err == nil && i < len(tenants); i++ {
+		err = s.addDefaultAssetProfile(tx, tenants[i])
+	}
+	return err
+}
+
+// addMissingSearchTexts is no migration because SQLite lowers only ASCII letters.
+func addMissingSearchTexts(tx *db.Tx) error {
+	var devices []Device
+	err := tx.Select("id, name, label").Where("search_text IS NULL").Find(&devices).Error
+	for i := 0; err == nil && i < len(devices); i++ {
+		_, err = tx.Run("UPDATE device SET search_text = ? WHERE id = ?", devices[i].searchText(), devices[i].ID.String())
+	}
+	return err
 }

@@ -24,11 +24,15 @@ func given[V comparable](condition string, value V) Filter {
 	}
 }
 
+// equals is given for a column that many rows share. SQLite takes any "=" for
+// selective, and would sort all that it finds instead of following the index of the order.
+func equals[V comparable](column string, value V) Filter { return given("NOT "+column+" <> ?", value) }
+
 // OfType keeps the entities of one type, or all of them if it is empty.
-func OfType(name string) Filter { return given("type = ?", name) }
+func OfType(name string) Filter { return equals("type", name) }
 
 // OfDeviceProfile keeps the devices of one profile, or all of them for uuid.Nil.
-func OfDeviceProfile(id uuid.UUID) Filter { return given("device_profile_id = ?", id) }
+func OfDeviceProfile(id uuid.UUID) Filter { return equals("device_profile_id", id) }
 
 // OfAssetProfile keeps the assets of one profile, or all of them for uuid.Nil.
 func OfAssetProfile(id uuid.UUID) Filter { return given("asset_profile_id = ?", id) }
@@ -37,7 +41,7 @@ func OfAssetProfile(id uuid.UUID) Filter { return given("asset_profile_id = ?", 
 func OfTransport(name string) Filter { return given("transport_type = ?", name) }
 
 // OfActivity keeps the devices that are active, or those that are not.
-func OfActivity(active bool) Filter { return given("active = ?", &active) }
+func OfActivity(active bool) Filter { return equals("active", &active) }
 
 // ForMobile, if true, drops the dashboards that are hidden from phones.
 func ForMobile(mobile bool) Filter { return given("mobile_hide <> ?", mobile) }

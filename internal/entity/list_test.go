@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/model"
 )
 
 // fill adds devices behind the service's back, which takes seconds where saving them would take minutes.
@@ -23,12 +24,12 @@ func (p plant) fill(count int) (seed Device) {
 		if i%2 == 0 {
 			owner = customer.ID
 		}
-		name := fmt.Sprintf("Pump station %06d", scattered)
-		rows = append(rows, id.String(), i, p.tenant.String(), int64(1), owner.String(), seed.ProfileID.String(), name, name, seed.Type,
-			fmt.Sprintf("Halle Süd, bay %d", scattered%977), uuid.Nil.String(), uuid.Nil.String(), string(seed.DeviceData), i, i%10 != 0)
+		d := Device{Name: fmt.Sprintf("Pump station %06d", scattered), Label: new(fmt.Sprintf("Halle Süd, bay %d", scattered%977))}
+		rows = append(rows, id.String(), i, p.tenant.String(), int64(1), owner.String(), seed.ProfileID.String(), d.Name, model.FoldCode(d.Name), seed.Type,
+			*d.Label, d.searchText(), uuid.Nil.String(), uuid.Nil.String(), string(seed.DeviceData), i, i%10 != 0)
 	}
 	columns := strings.Fields(`id created_time tenant_id version customer_id device_profile_id name folded_name type
-		label firmware_id software_id device_data lane_key active`)
+		label search_text firmware_id software_id device_data lane_key active`)
 	must(0, p.db.Write(p.t.Context(), func(tx *db.Tx) error { return tx.InsertRows("device", columns, rows) }))
 	return seed
 }
@@ -74,12 +75,15 @@ func TestTextSearchIsASubstringInAnyCase(t *testing.T) {
 	var names []string
 	for range 30 {
 		names = append(names, p.save(Device{Name: text(20)}).Name)
+		must(p.Assets.Save(t.Context(), p.admin, Asset{Name: names[len(names)-1], Type: "-"}))
 	}
 	for range 200 {
 		sought := text(1 + random.IntN(3))
 		want := slices.DeleteFunc(slices.Clone(names), func(name string) bool { return !strings.Contains(strings.ToLower(name), strings.ToLower(sought)) })
-		if got := must(p.Devices.List(t.Context(), p.admin, db.PageLink{PageSize: 1, TextSearch: sought})).TotalElements; got != int64(len(want)) {
-			t.Errorf("%q finds %d devices, want %d", sought, got, len(want))
+		link := db.PageLink{PageSize: 99, TextSearch: sought}
+		devices, assets := must(p.Devices.List(t.Context(), p.admin, link)).Data, must(p.Assets.List(t.Context(), p.admin, link)).Data
+		if len(devices) != len(want) || len(assets) != len(want) {
+			t.Errorf("%q finds %d devices and %d assets, want %d", sought, len(devices), len(assets), len(want))
 		}
 	}
 }

@@ -126,14 +126,18 @@ CREATE TRIGGER customer_renamed AFTER UPDATE OF title ON customer WHEN NEW.title
 END;
 -- +goose StatementEnd
 
--- An index for each order of the list. Each ends in the columns of textSearch, so that a search reads no rows.
+-- What textSearch looks in: the name and the label in lower case. The server fills it in where it is NULL.
+ALTER TABLE device ADD COLUMN search_text TEXT;
+UPDATE device SET search_text = folded_name WHERE label IS NULL;
+
+-- An index for each order of the list. Each ends in what filters and textSearch test, so that only a page's rows are read.
 DROP INDEX device_by_tenant;
 DROP INDEX device_by_time;
-CREATE INDEX device_by_tenant ON device (tenant_id, id, name, label);
-CREATE INDEX device_by_time ON device (tenant_id, created_time, id, name, label);
-CREATE INDEX device_by_name ON device (tenant_id, name, id, label);
-CREATE INDEX device_by_label ON device (tenant_id, label, id, name);
-CREATE INDEX device_by_type ON device (tenant_id, type, id, name, label);
-CREATE INDEX device_by_activity ON device (tenant_id, active, id, name, label);
-CREATE INDEX device_by_customer_title ON device (tenant_id, customer_title, id, name, label);
-CREATE INDEX device_by_customer ON device (tenant_id, customer_id, id, name, label);
+CREATE INDEX device_by_tenant ON device (tenant_id, id, search_text, active, type, device_profile_id);
+CREATE INDEX device_by_time ON device (tenant_id, created_time, id, search_text, active, type, device_profile_id);
+CREATE INDEX device_by_name ON device (tenant_id, (name || ''), id, search_text, active, type, device_profile_id);
+CREATE INDEX device_by_label ON device (tenant_id, label, id, search_text, active, type, device_profile_id);
+CREATE INDEX device_by_type ON device (tenant_id, type, id, search_text, active, device_profile_id);
+CREATE INDEX device_by_activity ON device (tenant_id, active, id, search_text, type, device_profile_id);
+CREATE INDEX device_by_customer_title ON device (tenant_id, customer_title, id, search_text, active, type, device_profile_id);
+CREATE INDEX device_by_customer ON device (tenant_id, customer_id, id);
