@@ -6,7 +6,6 @@ import (
 	"time"
 
 	"github.com/danielgtaylor/huma/v2"
-	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/model"
@@ -17,39 +16,16 @@ func (s *server) telemetryRoutes() {
 	const entity = "/api/plugins/telemetry/{entityType}/{id}"
 	handle(s, get(entity+"/keys/timeseries", anyUser, "List the keys that have a latest value").withBareErrors(), s.listSeriesKeys)
 	handle(s, get(entity+"/values/timeseries", anyUser, "Read latest values, or history between two times").withBareErrors(), s.readSeries)
-	handle(s, post(entity+"/timeseries/{scope}", anyUser, "Write time series").withBareErrors(), s.saveSeries)
-	handle(s, post(entity+"/timeseries/{scope}/{ttl}", anyUser, "Write time series that expire").withBareErrors(), s.saveExpiringSeries)
+	handleAttributeBody(s, post(entity+"/timeseries/{scope}", anyUser, "Write time series").withBareErrors(), s.saveSeries)
+	handleAttributeBody(s, post(entity+"/timeseries/{scope}/{ttl}", anyUser, "Write time series that expire").withBareErrors(), s.saveExpiringSeries)
 	handle(s, del(entity+"/timeseries/delete", anyUser, "Delete time series").withBareErrors(), s.deleteSeries)
-}
-
-// TelemetryPath names the entity of a telemetry route.
-type TelemetryPath struct {
-	EntityType string    `path:"entityType" doc:"DEVICE, ASSET, ENTITY_VIEW, CUSTOMER or any other type."`
-	EntityID   uuid.UUID `path:"id"`
-}
-
-func (p TelemetryPath) entityID() model.EntityID {
-	return model.EntityID{EntityType: strings.ToUpper(p.EntityType), ID: p.EntityID}
-}
-
-// SeriesKeys are the keys that a request names.
-type SeriesKeys struct {
-	Keys []string `query:"keys,explode" doc:"Keys, separated by commas."`
-	Key  []string `query:"key,explode" doc:"One key, which may hold commas. It can be repeated, and wins over keys."`
-}
-
-func (in *SeriesKeys) keys() []string {
-	if len(in.Key) > 0 {
-		return in.Key
-	}
-	return strings.FieldsFunc(strings.Join(in.Keys, ","), func(r rune) bool { return r == ',' })
 }
 
 // hasRange tells a bound of 0 from none.
 func hasRange(ctx huma.Context) bool { return ctx.Query("startTs") != "" && ctx.Query("endTs") != "" }
 
-func (s *server) listSeriesKeys(ctx context.Context, in *TelemetryPath) ([]string, error) {
-	subject, err := s.Entities.Subject(ctx, callerOf(ctx), auth.Read, in.entityID())
+func (s *server) listSeriesKeys(ctx context.Context, in *AnyEntityPath) ([]string, error) {
+	subject, err := s.Entities.Subject(ctx, callerOf(ctx), auth.Read, in.entity())
 	if err != nil {
 		return nil, err
 	}
@@ -62,8 +38,8 @@ func (s *server) listSeriesKeys(ctx context.Context, in *TelemetryPath) ([]strin
 }
 
 type readSeriesInput struct {
-	TelemetryPath
-	SeriesKeys
+	AnyEntityPath
+	AttributeKeys
 	Strict       bool   `query:"useStrictDataTypes" doc:"Give values their JSON types, in place of text."`
 	StartTs      int64  `query:"startTs" doc:"First Unix millisecond of the history. Without both bounds, the answer is the latest values."`
 	EndTs        int64  `query:"endTs" doc:"The millisecond after the last."`
@@ -84,7 +60,7 @@ func (in *readSeriesInput) Resolve(ctx huma.Context) []error {
 }
 
 func (s *server) readSeries(ctx context.Context, in *readSeriesInput) (map[string]samplesJSON, error) {
-	subject, err := s.Entities.Subject(ctx, callerOf(ctx), auth.Read, in.entityID())
+	subject, err := s.Entities.Subject(ctx, callerOf(ctx), auth.Read, in.entity())
 	if err != nil {
 		return nil, err
 	}

@@ -14,7 +14,7 @@ import (
 
 // SeriesBody is a write of time series.
 type SeriesBody struct {
-	TelemetryPath
+	AnyEntityPath
 	Scope   string `path:"scope" doc:"Ignored. Clients send ANY."`
 	RawBody []byte
 }
@@ -36,12 +36,12 @@ func (s *server) saveExpiringSeries(ctx context.Context, in *expiringSeriesInput
 		return none{}, err
 	}
 	life := time.Duration(min(in.TTL, int64(math.MaxInt64/time.Second))) * time.Second
-	return none{}, storeError(s.Readings.SaveFor(ctx, callerOf(ctx), in.entityID(), readings, life))
+	return none{}, storeError(s.Readings.SaveFor(ctx, callerOf(ctx), in.entity(), readings, life))
 }
 
 type deleteSeriesInput struct {
-	TelemetryPath
-	SeriesKeys
+	AnyEntityPath
+	AttributeKeys
 	All           bool  `query:"deleteAllDataForKeys" doc:"Delete all points up to now, in place of a range."`
 	StartTs       int64 `query:"startTs" doc:"First Unix millisecond to delete."`
 	EndTs         int64 `query:"endTs" doc:"The millisecond after the last."`
@@ -65,5 +65,5 @@ func (s *server) deleteSeries(ctx context.Context, in *deleteSeriesInput) (none,
 	} else if !in.ranged {
 		return none{}, model.Invalidf("startTs and endTs are both needed, unless deleteAllDataForKeys is true")
 	}
-	return none{}, storeError(s.Readings.Delete(ctx, callerOf(ctx), in.entityID(), deletion))
+	return none{}, storeError(s.Readings.Delete(ctx, callerOf(ctx), in.entity(), deletion))
 }
