@@ -97,14 +97,18 @@ func (cs *catalogs) observe(tx *db.Tx, change entity.Change) error {
 
 // rewrittenBy gives the types of entity that a change alters in bulk, with no Change for each.
 func rewrittenBy(change entity.Change) []string {
-	replaced := change.Old != nil && change.New != nil
-	switch changed := change.Subject.Type; {
-	case changed == auth.TypeDeviceProfile && replaced:
-		return []string{auth.TypeDevice}
-	case changed == auth.TypeAssetProfile && replaced:
-		return []string{auth.TypeAsset}
-	case changed == auth.TypeCustomer && change.New == nil:
+	if change.Subject.Type == auth.TypeCustomer && change.New == nil {
 		return []string{auth.TypeDevice, auth.TypeAsset, auth.TypeEntityView}
+	}
+	switch old := change.Old.(type) {
+	case entity.Profile:
+		if old.Name != change.Subject.Name {
+			return []string{auth.TypeDevice}
+		}
+	case entity.AssetProfile:
+		if old.Name != change.Subject.Name {
+			return []string{auth.TypeAsset}
+		}
 	}
 	return nil
 }

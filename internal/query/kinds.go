@@ -49,6 +49,7 @@ var kinds = map[string]*kind{
 	auth.TypeDeviceProfile: {table: "device_profile", tenant: "tenant_id", customer: absent, name: "name", subtype: "type", label: absent},
 	auth.TypeAssetProfile:  {table: "asset_profile", tenant: "tenant_id", customer: absent, name: "name", subtype: absent, label: absent},
 	auth.TypeDashboard:     {table: "dashboard", tenant: "tenant_id", customer: absent, name: "title", subtype: absent, label: "title"},
+	auth.TypeOTAPackage:    {table: "ota_package", tenant: "tenant_id", customer: absent, name: "title", subtype: "type", label: absent, details: plainDetails},
 	auth.TypeCustomer:      {table: "customer", tenant: "tenant_id", customer: "id", name: "title", subtype: absent, label: "title", details: contactDetails},
 	auth.TypeTenant:        {table: "tenant", tenant: "id", customer: absent, name: "title", subtype: absent, label: "title", details: tenantDetails, systemWide: true},
 	auth.TypeTenantProfile: {table: "tenant_profile", tenant: absent, customer: absent, name: "name", subtype: absent, label: absent, systemWide: true},
