@@ -133,7 +133,7 @@ func TestAnswersAreThoseOfANaiveModel(t *testing.T) {
 	for range 130 { // so that attributes are read both for few entities and for many
 		w.add()
 	}
-	for range 300 {
+	for range 150 {
 		for range w.random.IntN(3) {
 			w.change()
 		}

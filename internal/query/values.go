@@ -14,8 +14,11 @@ import (
 	"github.com/millrace/millrace/internal/telemetry"
 )
 
-// fewEntities have their attributes read one by one, which spares loading those of the whole tenant.
-const fewEntities = 100
+// Attributes are read entity by entity for a few entities or for many keys, which spares loading each key of the whole tenant.
+const (
+	fewEntities = 100
+	manyKeys    = 16
+)
 
 // cell is one entity's value of one key. A missing one is the zero cell.
 type cell struct {
@@ -83,9 +86,9 @@ func (r *run) fill(ctx context.Context, rows []*row, keyType string, named map[s
 	case TimeSeries:
 		return r.fillLatest(ctx, rows, named)
 	}
-	fill := r.fillAttributesOfMany
-	if len(rows) <= fewEntities || r.caller.TenantID == uuid.Nil {
-		fill = r.fillAttributesOfFew
+	fill := r.fillAttributesByKey
+	if len(rows) <= fewEntities || len(named) > manyKeys || r.caller.TenantID == uuid.Nil {
+		fill = r.fillAttributesByEntity
 	}
 	for _, scope := range scopesOf[keyType] {
 		if err := fill(ctx, rows, scope, named); err != nil {
@@ -102,7 +105,7 @@ func (c *cell) offer(datum model.Datum) {
 	}
 }
 
-func (r *run) fillAttributesOfFew(ctx context.Context, rows []*row, scope model.Scope, named map[string]column) error {
+func (r *run) fillAttributesByEntity(ctx context.Context, rows []*row, scope model.Scope, named map[string]column) error {
 	names := slices.Collect(maps.Keys(named))
 	for i, entity := range rows {
 		data, err := r.sources.Attributes.Read(ctx, entity.id, scope, names...)
@@ -116,7 +119,7 @@ func (r *run) fillAttributesOfFew(ctx context.Context, rows []*row, scope model.
 	return nil
 }
 
-func (r *run) fillAttributesOfMany(ctx context.Context, rows []*row, scope model.Scope, named map[string]column) error {
+func (r *run) fillAttributesByKey(ctx context.Context, rows []*row, scope model.Scope, named map[string]column) error {
 	for name, cells := range named {
 		stored, err := r.sources.Attributes.Column(ctx, r.caller.TenantID, scope, name)
 		if err != nil {
@@ -131,7 +134,11 @@ func (r *run) fillAttributesOfMany(ctx context.Context, rows []*row, scope model
 	return nil
 }
 
+// fillLatest makes a call for each key or for each entity, whichever are fewer.
 func (r *run) fillLatest(ctx context.Context, rows []*row, named map[string]column) error {
+	if len(rows) < len(named) {
+		return r.fillLatestByEntity(ctx, rows, named, func(*row) bool { return true })
+	}
 	ids := idsOf(rows)
 	for name, cells := range named {
 		newest, err := r.sources.Telemetry.LatestOf(ctx, ids, name)
@@ -142,14 +149,14 @@ func (r *run) fillLatest(ctx context.Context, rows []*row, named map[string]colu
 			cells[i] = cell{telemetry.Milliseconds(newest[i].Time), newest[i].Value}
 		}
 	}
-	return r.fillLatestOfViews(ctx, rows, named)
+	// A view has no values of its own.
+	return r.fillLatestByEntity(ctx, rows, named, func(entity *row) bool { return entity.entityType() == auth.TypeEntityView })
 }
 
-// fillLatestOfViews reads through to what each entity view shows.
-func (r *run) fillLatestOfViews(ctx context.Context, rows []*row, named map[string]column) error {
+func (r *run) fillLatestByEntity(ctx context.Context, rows []*row, named map[string]column, wanted func(*row) bool) error {
 	names := slices.Collect(maps.Keys(named))
 	for i, entity := range rows {
-		if entity.entityType() != auth.TypeEntityView {
+		if !wanted(entity) {
 			continue
 		}
 		data, err := r.latestOfOne(ctx, entity, names...)
