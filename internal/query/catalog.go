@@ -89,28 +89,21 @@ func (cs *catalogs) observe(tx *db.Tx, change entity.Change) error {
 	if old, ok := change.Old.(entity.Device); ok && old.TenantID != subject.TenantID {
 		tx.AfterCommit(func() { cs.markStale(shelf{old.TenantID, subject.Type}, subject.ID) })
 	}
-	for _, entityType := range rewrittenBy(change) {
+	if entityType := retypedBy(change); entityType != "" {
 		tx.AfterCommit(func() { cs.drop(shelf{subject.TenantID, entityType}) })
 	}
 	return nil
 }
 
-// rewrittenBy gives the types of entity that a change alters in bulk, with no Change for each.
-func rewrittenBy(change entity.Change) []string {
-	if change.Subject.Type == auth.TypeCustomer && change.New == nil {
-		return []string{auth.TypeDevice, auth.TypeAsset, auth.TypeEntityView}
+// retypedBy tells which entities, if any, take a profile's new name as their type. There is no Change for each of them.
+func retypedBy(change entity.Change) (entityType string) {
+	if old, ok := change.Old.(entity.Profile); ok && old.Name != change.Subject.Name {
+		return auth.TypeDevice
 	}
-	switch old := change.Old.(type) {
-	case entity.Profile:
-		if old.Name != change.Subject.Name {
-			return []string{auth.TypeDevice}
-		}
-	case entity.AssetProfile:
-		if old.Name != change.Subject.Name {
-			return []string{auth.TypeAsset}
-		}
+	if old, ok := change.Old.(entity.AssetProfile); ok && old.Name != change.Subject.Name {
+		return auth.TypeAsset
 	}
-	return nil
+	return ""
 }
 
 // all gives a shelf in the order of the ids, with every write that has returned. The result must not be changed.

@@ -184,6 +184,16 @@ func TestCatalogFollowsChangesInBulk(t *testing.T) {
 	p.wantNames(p.admin, sheds+owned, "")
 }
 
+func TestAMovedDeviceChangesCatalogs(t *testing.T) {
+	p := newPlant(t)
+	device, stranger := p.device("P1", "pump", uuid.Nil), auth.Internal(must(p.Entities.CreateTenant(t.Context(), "Brewery")))
+	p.wantNames(p.admin, allDevices, "P1")
+	p.wantNames(stranger, allDevices, "")
+	must(p.Entities.MoveDevice(t.Context(), p.admin, device.ID, stranger.TenantID))
+	p.wantNames(p.admin, allDevices, "")
+	p.wantNames(stranger, allDevices, "P1")
+}
+
 func TestNoChangeIsLostToALoadOrToAFailedQuery(t *testing.T) {
 	p := newPlant(t)
 	const size, writers, writes = 2000, 3, 10
