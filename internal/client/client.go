@@ -43,19 +43,51 @@ func IsNotFound(err error) bool {
 	return errors.As(err, &refused) && refused.status == http.StatusNotFound
 }
 
+// Upload posts a CSV file, and treats the answer as Get does.
+func (c *Client) Upload(ctx context.Context, path string, file []byte, out any) error {
+	return c.send(ctx, http.MethodPost, path, "text/csv", file, func(answer io.Reader) error { return decode(answer, out) })
+}
+
+// Download copies the file at path to out. It fails if the server breaks off.
+func (c *Client) Download(ctx context.Context, path string, out io.Writer) error {
+	return c.send(ctx, http.MethodGet, path, "", nil, func(answer io.Reader) error {
+		_, err := io.Copy(out, answer)
+		if errors.Is(err, io.ErrUnexpectedEOF) {
+			return errors.New("the server broke off, so the file is incomplete: its log has the cause")
+		}
+		return err
+	})
+}
+
 func (c *Client) call(ctx context.Context, method, path string, in, out any) error {
-	if err := c.exchange(ctx, method, path, in, out); err != nil {
+	read := func(answer io.Reader) error { return decode(answer, out) }
+	if in == nil {
+		return c.send(ctx, method, path, "", nil, read)
+	}
+	body, err := json.Marshal(in)
+	if err != nil {
+		return fmt.Errorf("encode request: %w", err)
+	}
+	return c.send(ctx, method, path, "application/json", body, read)
+}
+
+func (c *Client) send(ctx context.Context, method, path, contentType string, body []byte, read func(answer io.Reader) error) error {
+	request, err := http.NewRequestWithContext(ctx, method, c.baseURL+path, bytes.NewReader(body))
+	if err == nil {
+		request.Header.Set("X-Authorization", "ApiKey "+c.apiKey)
+		if contentType != "" {
+			request.Header.Set("Content-Type", contentType)
+		}
+		err = exchange(request, read)
+	}
+	if err != nil {
 		route, _, _ := strings.Cut(path, "?") // a query can hold a device's token
 		return fmt.Errorf("%s %s%s: %w", method, c.baseURL, route, err)
 	}
 	return nil
 }
 
-func (c *Client) exchange(ctx context.Context, method, path string, in, out any) error {
-	request, err := c.newRequest(ctx, method, path, in)
-	if err != nil {
-		return err
-	}
+func exchange(request *http.Request, read func(answer io.Reader) error) error {
 	// The transport is used directly so that a redirect cannot carry the key to another host.
 	response, err := http.DefaultTransport.RoundTrip(request)
 	if err != nil {
@@ -65,26 +97,7 @@ func (c *Client) exchange(ctx context.Context, method, path string, in, out any)
 	if response.StatusCode >= http.StatusMultipleChoices {
 		return readRefusal(response)
 	}
-	return decode(response.Body, out)
-}
-
-func (c *Client) newRequest(ctx context.Context, method, path string, in any) (*http.Request, error) {
-	var body []byte
-	if in != nil {
-		var err error
-		if body, err = json.Marshal(in); err != nil {
-			return nil, fmt.Errorf("encode request: %w", err)
-		}
-	}
-	request, err := http.NewRequestWithContext(ctx, method, c.baseURL+path, bytes.NewReader(body))
-	if err != nil {
-		return nil, err
-	}
-	request.Header.Set("X-Authorization", "ApiKey "+c.apiKey)
-	if in != nil {
-		request.Header.Set("Content-Type", "application/json")
-	}
-	return request, nil
+	return read(response.Body)
 }
 
 func decode(answer io.Reader, out any) error {

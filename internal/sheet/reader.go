@@ -11,23 +11,10 @@ import (
 	"io"
 	"slices"
 	"strings"
-	"time"
 	"unicode/utf8"
 
 	"github.com/millrace/millrace/internal/model"
 )
-
-// Options settle what a file may leave open. Each may be left out.
-type Options struct {
-	Separator rune
-	// Decimal is '.' or ','.
-	Decimal   byte
-	DateOrder DateOrder
-	// Zone is that of times without an offset.
-	Zone *time.Location
-	// LineOffset is added to line numbers, for a Piece.
-	LineOffset int
-}
 
 // Reader gives the rows of a table one by one. Its errors are model.ErrInvalid, but for those of its input.
 type Reader struct {
