@@ -4,8 +4,10 @@ import (
 	"encoding/json"
 	"errors"
 	"maps"
+	"strings"
 
 	"github.com/google/uuid"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
@@ -26,27 +28,30 @@ type draft struct {
 	info map[string]any
 }
 
-func readDraft(row sheet.Row, columns []Column) (*draft, error) {
+func (e *entityImporter) readDraft(row sheet.Row) (*draft, error) {
 	d := &draft{line: row.Line, fields: map[string]string{}, values: map[string][]model.Datum{}, info: map[string]any{}}
-	for i, column := range columns {
+	for i, column := range e.columns {
 		if row.Empty(i) {
 			continue
 		}
-		if err := d.take(row, i, column); err != nil {
+		if err := e.take(d, row, i, column); err != nil {
 			return nil, err
 		}
 	}
-	if d.fields[columnName] == "" {
+	switch name := d.fields[columnName]; strings.ToLower(name) {
+	case "":
 		return nil, model.Invalidf("the name is empty: fill it in, or remove the row")
+	case "total", "totals", "grand total", "sum":
+		e.result.note(row.Line, "%q is taken as a name, though it looks like a row of totals", name)
 	}
 	return d, nil
 }
 
-func (d *draft) take(row sheet.Row, i int, column Column) (err error) {
+func (e *entityImporter) take(d *draft, row sheet.Row, i int, column Column) (err error) {
 	switch {
 	case column.keyed():
 		datum := model.Datum{Key: column.Key}
-		datum.Value, err = valueIn(row, i, column.asText)
+		datum.Value, err = e.cells.read(row, i, column.Key, column.asText, &e.result)
 		d.values[column.Type] = append(d.values[column.Type], datum)
 	case column.unsupported():
 		err = model.Invalidf("column %d: %.60s is not supported: leave it empty", i+1, column.Type)
@@ -92,8 +97,8 @@ type editable struct {
 
 // applyTo tells whether it changed anything.
 func (d *draft) applyTo(e editable) (changed bool) {
-	if name := d.fields[columnName]; name != *e.name {
-		*e.name, changed = name, true
+	if *e.name == "" {
+		*e.name, changed = d.fields[columnName], true
 	}
 	if profile := d.fields[columnType]; profile != "" && profile != *e.profileName {
 		*e.profileName, *e.profileID, changed = profile, uuid.Nil, true
@@ -122,7 +127,11 @@ func (d *draft) mergeInfo(info *json.RawMessage) (changed bool) {
 
 // upsert finds the draft's entity by name, or begins a new one, and saves it if edit changes it.
 func upsert[T any](tx *db.Tx, caller auth.Caller, store *entity.Store[T], d *draft, edit func(*T) editable) (saved T, created bool, _ error) {
-	saved, err := store.NamedIn(tx, caller, d.fields[columnName])
+	name := d.fields[columnName]
+	saved, err := store.NamedIn(tx, caller, name)
+	if errors.Is(err, model.ErrNotFound) && !norm.NFC.IsNormalString(name) {
+		saved, err = store.NamedIn(tx, caller, norm.NFC.String(name)) // macOS may write ü as u and two dots
+	}
 	if created = errors.Is(err, model.ErrNotFound); err != nil && !created {
 		return saved, false, err
 	}

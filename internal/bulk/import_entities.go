@@ -80,6 +80,7 @@ type entityImporter struct {
 	columns        []Column
 	update, dryRun bool
 
+	cells  cellReader
 	drafts []*draft
 	result Result
 }
@@ -96,12 +97,13 @@ func (e *entityImporter) run(table *sheet.Reader) (Result, error) {
 	if err := e.caller.Check(auth.Create, auth.Subject{Type: e.entityType, TenantID: e.caller.TenantID}); err != nil {
 		return Result{}, err
 	}
+	e.cells = cellReader{}
 	err := e.result.importRows(table, e)
 	return e.result, err
 }
 
 func (e *entityImporter) add(row sheet.Row) error {
-	d, err := readDraft(row, e.columns)
+	d, err := e.readDraft(row)
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"strings"
 	"time"
 
 	"github.com/millrace/millrace/internal/audit"
@@ -26,8 +27,8 @@ func (s *Service) ImportHistory(ctx context.Context, caller auth.Caller, file io
 		return Result{}, err
 	}
 	h := &historyImporter{
-		service: s, ctx: ctx, caller: caller, header: table.Header, device: device, dryRun: options.DryRun,
-		quota: s.sources.Telemetry.NewKeyQuota(s.sources.Limits.KeysPerDevice), owners: map[string]*owner{}, sorts: map[string]*keySorts{},
+		service: s, ctx: ctx, caller: caller, header: table.Header, headerLine: table.HeaderLine, device: device, dryRun: options.DryRun,
+		quota: s.sources.Telemetry.NewKeyQuota(s.sources.Limits.KeysPerDevice), owners: map[string]*owner{}, cells: cellReader{},
 	}
 	if h.columns, err = s.findHistoryColumns(table.Header, device, options); err != nil {
 		return Result{}, model.Invalidf("line %d: %v", table.HeaderLine, err)
@@ -49,17 +50,18 @@ func (s *Service) ImportHistory(ctx context.Context, caller auth.Caller, file io
 
 // historyImporter is one import of time series.
 type historyImporter struct {
-	service *Service
-	ctx     context.Context
-	caller  auth.Caller
-	header  []string
-	columns historyColumns
-	device  string
-	dryRun  bool
+	service    *Service
+	ctx        context.Context
+	caller     auth.Caller
+	header     []string
+	headerLine int
+	columns    historyColumns
+	device     string
+	dryRun     bool
 
 	quota  *telemetry.KeyQuota
 	owners map[string]*owner
-	sorts  map[string]*keySorts
+	cells  cellReader
 	// values are those of the row being read.
 	values []model.Datum
 
@@ -73,13 +75,6 @@ type historyImporter struct {
 type owner struct {
 	subject auth.Subject
 	keys    telemetry.Keys
-}
-
-// keySorts tells what a key has held so far.
-type keySorts struct {
-	numbers bool
-	// text is the first one.
-	text Remark
 }
 
 func (h *historyImporter) add(row sheet.Row) error {
@@ -119,39 +114,16 @@ func (h *historyImporter) readValues(row sheet.Row, of *owner) error {
 		if err := h.service.checkKey(key); err != nil {
 			return err
 		}
-		value, err := valueIn(row, column, h.columns.asText[column])
+		value, err := h.cells.read(row, column, key, h.columns.asText[column], &h.result)
 		if err != nil {
 			return err
 		}
 		if !of.keys.Admit(key) {
 			return model.Invalidf("%q would have more than %d keys: delete some, or raise --max-device-keys", of.subject.Name, h.quota.Limit())
 		}
-		if value.Kind() != model.KindString || !row.MarkedAsText(column) {
-			h.watchSorts(row.Line, key, value)
-		}
 		h.values = append(h.values, model.Datum{Key: key, Value: value})
 	}
 	return nil
-}
-
-// watchSorts notes, once for each key, text among numbers: it is mostly a unit, a remark or a slip.
-func (h *historyImporter) watchSorts(line int, key string, value model.Value) {
-	sorts := h.sorts[key]
-	if sorts == nil {
-		sorts = &keySorts{}
-		h.sorts[key] = sorts
-	}
-	switch kind := value.Kind(); {
-	case kind == model.KindString && sorts.text.Line == 0:
-		sorts.text = Remark{line, value.String()}
-	case (kind == model.KindInt || kind == model.KindFloat) && !sorts.numbers:
-		sorts.numbers = true
-	default:
-		return
-	}
-	if sorts.numbers && sorts.text.Line > 0 {
-		h.result.note(sorts.text.Line, "%.60q is stored as text, though %.60q has numbers in other rows", sorts.text.Message, key)
-	}
 }
 
 func (h *historyImporter) ownerNamed(name string) (*owner, error) {
@@ -162,8 +134,26 @@ func (h *historyImporter) ownerNamed(name string) (*owner, error) {
 	if err != nil {
 		return nil, err
 	}
+	if len(h.owners) == 0 && h.columns.key < 0 {
+		h.noteNearKeys(subject)
+	}
 	h.owners[name] = &owner{subject, h.quota.Of(h.ctx, subject.ID)}
 	return h.owners[name], nil
+}
+
+// noteNearKeys finds headers that miss one of an entity's keys only by their letter case.
+func (h *historyImporter) noteNearKeys(subject auth.Subject) {
+	stored, _ := h.service.sources.Telemetry.Latest(h.ctx, subject.ID) // only a note depends on it
+	folded := make(map[string]string, len(stored))
+	for key := range stored {
+		folded[strings.ToLower(key)] = key
+	}
+	for _, column := range h.columns.values {
+		key := h.header[column]
+		if _, known := stored[key]; !known && folded[strings.ToLower(key)] != "" {
+			h.result.note(h.headerLine, "%.60q is a new key beside %.60q, as letter case counts in keys", key, folded[strings.ToLower(key)])
+		}
+	}
 }
 
 func (h *historyImporter) full() bool { return h.points >= pointBatch }

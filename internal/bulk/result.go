@@ -67,12 +67,15 @@ func (r *Result) note(line int, format string, args ...any) {
 	}
 }
 
-// preview shows values as JSON, in which text has quotes.
+// preview tells text from other values by its quotes.
 func (r *Result) preview(line int, subject string, values []model.Datum) {
 	shown := []string{subject}
 	for _, datum := range values[:min(len(values), previewValues)] {
-		value, _ := datum.Value.MarshalJSON()
-		shown = append(shown, fmt.Sprintf("%s=%.80s", datum.Key, value))
+		format := "%s=%.80s"
+		if datum.Value.Kind() == model.KindString {
+			format = "%s=%.80q"
+		}
+		shown = append(shown, fmt.Sprintf(format, datum.Key, datum.Value))
 	}
 	if len(values) > previewValues {
 		shown = append(shown, "...")
@@ -125,32 +128,4 @@ func (r *Result) importRow(row sheet.Row, importer rowImporter) error {
 		return importer.flush()
 	}
 	return err
-}
-
-// textColumns marks the columns that the options name.
-func (o Options) textColumns(header []string) (map[int]bool, error) {
-	marked := map[int]bool{}
-	for _, name := range o.TextColumns {
-		column := sheet.Names{name}.In(header)
-		if column < 0 {
-			return nil, model.Invalidf("text names the column %.60q, which the file does not have", name)
-		}
-		marked[column] = true
-	}
-	return marked, nil
-}
-
-// valueIn reads a cell that is not empty.
-func valueIn(row sheet.Row, column int, asText bool) (model.Value, error) {
-	if asText {
-		return model.String(row.Text(column)), nil
-	}
-	return row.Value(column)
-}
-
-func (s *Service) checkKey(key string) error {
-	if limit := s.sources.Limits.KeyBytes; strings.TrimSpace(key) == "" || len(key) > limit {
-		return model.Invalidf("the key %.60q must have 1 to %d bytes, and not be blank", key, limit)
-	}
-	return nil
 }

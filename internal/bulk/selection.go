@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/google/uuid"
+	"golang.org/x/text/unicode/norm"
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/model"
@@ -35,10 +36,16 @@ func (s *Service) named(ctx context.Context, caller auth.Caller, op auth.Operati
 		return subject, model.Invalidf("the %s is empty: fill in its name", noun)
 	}
 	id, err := s.idNamed(ctx, caller, entityType, name)
-	if err == nil && id != uuid.Nil {
+	if err == nil && id == uuid.Nil && !norm.NFC.IsNormalString(name) {
+		id, err = s.idNamed(ctx, caller, entityType, norm.NFC.String(name))
+	}
+	if err != nil {
+		return subject, err
+	}
+	if id != uuid.Nil {
 		subject, err = s.sources.Entities.Subject(ctx, caller, auth.Read, model.EntityID{EntityType: entityType, ID: id})
 	}
-	if err == nil && id == uuid.Nil || rowFault(err) {
+	if id == uuid.Nil || rowFault(err) {
 		return subject, model.NotFoundf("no %s is named %.60q: mend the name, or create it first", noun, name)
 	}
 	if err != nil {
@@ -52,6 +59,9 @@ func (s *Service) idNamed(ctx context.Context, caller auth.Caller, entityType, n
 	if entityType == auth.TypeDevice {
 		device, err := s.sources.Entities.Directory.DeviceByCode(caller.TenantID, name)
 		if device == nil {
+			if caller.Authority == auth.CustomerUser {
+				err = nil // it names devices that may be another customer's
+			}
 			return uuid.Nil, err
 		}
 		return device.ID, nil

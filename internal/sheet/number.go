@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/width"
+
 	"github.com/millrace/millrace/internal/model"
 )
 
@@ -81,6 +83,9 @@ func countDigits(text string) (count int) {
 
 // readBothWays gives what a cell is worth with a decimal point, and with a decimal comma.
 func readBothWays(cell string) (withPoint, withComma model.Value) {
+	if first, _ := utf8.DecodeRuneInString(cell); first >= '＋' && first <= '９' {
+		cell = width.Fold.String(cell) // as East Asian keyboards type digits
+	}
 	withPoint = parseNumber(cell, '.')
 	if !strings.ContainsAny(cell, ".,") {
 		return withPoint, withPoint

@@ -6,6 +6,8 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"golang.org/x/text/width"
+
 	"github.com/millrace/millrace/internal/model"
 )
 
@@ -55,5 +57,8 @@ func needsMark(text string) bool {
 	if value, _ := word(text); value.Kind() != model.KindString {
 		return true
 	}
-	return strings.ContainsAny(text, "0123456789０１２３４５６７８９") && converted.MatchString(text)
+	if strings.ContainsAny(text, "０１２３４５６７８９") {
+		text = width.Fold.String(text)
+	}
+	return strings.ContainsAny(text, "0123456789") && converted.MatchString(text)
 }

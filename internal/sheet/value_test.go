@@ -25,7 +25,7 @@ func firstRow(t *testing.T, separator, rows string, options Options) Row {
 
 func TestValues(t *testing.T) {
 	want := map[string]model.Value{
-		"": {}, "12": model.Int(12), "+12": model.Int(12), "−7": model.Int(-7), "12.0": model.Float(12), ".5": model.Float(.5),
+		"": {}, "12": model.Int(12), "+12": model.Int(12), "−7": model.Int(-7), "２１．５": model.Float(21.5), "12.0": model.Float(12), ".5": model.Float(.5),
 		"21,5": model.Float(21.5), "0,125": model.Float(.125), "1234,567": model.Float(1234.567), "1.5E+3": model.Float(1500), "1e-05": model.Float(1e-5),
 		"1.234,5": model.Float(1234.5), "1,234.5": model.Float(1234.5), "1\u00a0234,5": model.Float(1234.5), "1'234'567": model.Int(1234567),
 		"9007199254740993": model.Int(9007199254740993), "TRUE": model.Bool(true), "[1, 2]": model.JSON("[1,2]"), "'12": model.String("12"), "'": model.String(""),

@@ -39,7 +39,7 @@ func TestWhatIsWrittenIsReadAgain(t *testing.T) {
 		checkRoundTrip(t, value)
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	parts := []string{"'", `"`, " ", "\r", "\n", "\x00", "\t", "\\", ",", ";", ".", "0", "1", "234", "e", "-", "=", "true", "NaN", "[", "]", "ü", "\u00a0", "\xff"}
+	parts := []string{"'", `"`, " ", "\r", "\n", "\x00", "\t", "\\", ",", ";", ".", "0", "1", "234", "e", "-", "=", "true", "NaN", "[", "]", "ü", "２", "．", "\u00a0", "\xff"}
 	for range 1000 {
 		var text strings.Builder
 		for range random.IntN(5) {
