@@ -43,7 +43,7 @@ func OfTransport(name string) Filter { return given("transport_type = ?", name) 
 // OfActivity keeps the devices that are active, or those that are not.
 func OfActivity(active bool) Filter { return equals("active", &active) }
 
-// ForMobile, if true, drops the dashboards that are hidden from phones.
+// ForMobile drops the dashboards that are hidden from phones, if mobile is true.
 func ForMobile(mobile bool) Filter { return given("mobile_hide <> ?", mobile) }
 
 // List reads a page of the entities of the caller's tenant.

@@ -41,7 +41,7 @@ type ViewKeys struct {
 func (View) TableName() string { return "entity_view" }
 
 // EntityViewJSON is a view as ThingsBoard writes it.
-type EntityViewJSON struct {
+type EntityViewJSON struct { //nolint:revive // it names the schema in OpenAPI
 	MetaJSON
 	CustomerID *model.EntityID `json:"customerId"`
 	Target     *model.EntityID `json:"entityId" required:"true" doc:"A device or an asset."`
