@@ -38,7 +38,7 @@ func (s *server) tenantRoutes() {
 func (s *server) tenantProfileRoutes() {
 	profiles := catalog[entity.TenantProfile, entity.TenantProfileJSON, profileNameJSON]{
 		resource: resource[entity.TenantProfile, entity.TenantProfileJSON]{s.Entities.TenantProfiles, entity.TenantProfile.JSON, entity.TenantProfileJSON.Entity},
-		toInfo:   func(p entity.TenantProfile) profileNameJSON { return profileNameJSON{*p.JSON().MetaJSON.ID, p.Name} },
+		toInfo:   func(p entity.TenantProfile) profileNameJSON { return profileNameJSON{*p.JSON().ID, p.Name} },
 	}
 	ids := idsParameter("tenantProfile")
 	ids.name = "ids"

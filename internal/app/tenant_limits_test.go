@@ -17,8 +17,9 @@ func TestADeviceOverTheTenantsLimitFailsOnlyItsOwnReport(t *testing.T) {
 	gateway := p.AddGateway("gateway")
 	report := func(code string) string { return `{"deviceCode":"` + code + `","data":{"speed":1}}` }
 
-	gateway.Publish(beltTopic, report("B-1"), report("B-2"))
+	gateway.Publish(beltTopic, report("B-1"))
 	p.LastTrace("B-1").Is("SUCCESS", "")
+	gateway.Publish(beltTopic, report("B-2"))
 	p.LastTrace("B-2").Has(runtime.NormalizeIdentity, "FAILED", "limit of 2 (maxDevices")
 	gateway.Publish(beltTopic, report("B-3"))
 	p.LastTrace("B-3").Has(runtime.NormalizeIdentity, "FAILED", "limit of 2 (maxDevices")

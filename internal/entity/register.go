@@ -82,22 +82,21 @@ func (s *Service) registerAll(tx *db.Tx, kinds []Registration, names map[Registr
 func (s *Service) withinLimit(c *change, names []string, refusals Refusals) ([]string, error) {
 	tenant := c.caller.TenantID
 	state := s.quotas.of(tenant)
-	refuse := func() { refusals[tenant] = state.refusal() }
-	if state.refusal() != nil {
-		c.AfterCommit(refuse)
-		return nil, nil
-	}
-	if state.limits.MaxDevices == 0 {
+	var room int64
+	switch {
+	case state.closed || !state.known: // since Register looked
+	case state.limits.MaxDevices == 0:
 		return names, nil
+	default:
+		count, err := countOwned(c.DB, tenant, auth.TypeDevice)
+		if room = max(0, state.limits.MaxDevices-count); err != nil || room >= int64(len(names)) {
+			return names, err
+		}
 	}
-	count, err := countOwned(c.DB, tenant, auth.TypeDevice)
-	room := max(0, state.limits.MaxDevices-count)
-	if err != nil || room >= int64(len(names)) {
-		return names, err
-	}
-	state.full = true
-	c.AfterCommit(refuse)
-	c.AfterCommit(func() { s.quotas.setFull(tenant, true) })
+	c.AfterCommit(func() {
+		s.quotas.setFull(tenant, true)
+		refusals[tenant] = s.quotas.of(tenant).refusal()
+	})
 	return names[:room], nil
 }
 

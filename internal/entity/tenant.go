@@ -35,7 +35,7 @@ type TenantJSON struct {
 // JSON gives ThingsBoard's form.
 func (t Tenant) JSON() TenantJSON {
 	j := TenantJSON{Tenant: t, MetaJSON: metaToJSON(auth.TypeTenant, t.Meta), Name: t.Title, ProfileID: model.IDOf(auth.TypeTenantProfile, t.ProfileID)}
-	j.MetaJSON.TenantID = j.MetaJSON.ID
+	j.TenantID = j.ID
 	return j
 }
 

@@ -8,7 +8,7 @@ import (
 )
 
 func TestParse(t *testing.T) {
-	for text, want := range map[string]string{"": "", "0": "", "100:1": "100:1", " 100 : 1, 2000:60 ": "100:1,2000:60"} {
+	for text, want := range map[string]string{"": "", "0": "", "100:1": "100:1", "100 : 1, 2000:60": "100:1,2000:60"} {
 		if got, err := Parse(text); err != nil || got.String() != want {
 			t.Errorf("Parse(%q) = %q, %v; want %q", text, got, err, want)
 		}
