@@ -4,12 +4,9 @@ package orchestrator
 
 import (
 	"github.com/millrace/millrace/internal/action"
-	"github.com/millrace/millrace/internal/alarm"
 	"github.com/millrace/millrace/internal/db"
-	"github.com/millrace/millrace/internal/entity"
-	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/outbox"
-	"github.com/millrace/millrace/internal/telemetry"
+	"github.com/millrace/millrace/internal/platform"
 	"github.com/millrace/millrace/rules/alarms"
 	"github.com/millrace/millrace/runtime"
 	"github.com/millrace/millrace/stages"
@@ -54,13 +51,10 @@ func (w Workflow) Nodes() []string {
 
 // Services are what the stages work with.
 type Services struct {
-	DB        db.DB
-	Entities  *entity.Service
-	Telemetry *telemetry.Service
-	Alarms    *alarm.Service
-	Actions   *action.Service
-	Outbox    *outbox.Outbox
-	Limits    model.Limits
+	*platform.Platform
+	DB      db.DB
+	Actions *action.Service
+	Outbox  *outbox.Outbox
 }
 
 // DeviceReport is the way of a report. A line added here makes a new version of the workflow.

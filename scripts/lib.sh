@@ -2,6 +2,7 @@
 # What the other scripts share. Source it.
 
 tools=${MILLRACE_TOOLS:-${XDG_CACHE_HOME:-$HOME/.cache}/millrace-tools}
+clients=$tools/python
 PATH=$tools/bin:$PATH:/usr/sbin
 
 say() { echo "== $*" >&2; }
@@ -25,6 +26,16 @@ need_go_tool() {
 		say "building ${1##*/} $2"
 		CGO_ENABLED=0 GOBIN=$tools/bin go install "${@:3}" "$1@$2"
 	fi
+}
+
+# need_python_clients installs e2e/requirements.txt in $clients, unless it is there.
+need_python_clients() {
+	cmp -s e2e/requirements.txt "$clients/requirements.txt" && return
+	python3 -c 'import ensurepip' 2>/dev/null || need_packages python3-venv:python3-venv
+	say "installing ThingsBoard's Python clients"
+	python3 -m venv "$clients"
+	"$clients/bin/pip" install -q --disable-pip-version-check -r e2e/requirements.txt >&2
+	cp e2e/requirements.txt "$clients"
 }
 
 # require_free PORT... keeps a script from talking to a server that is not its own.

@@ -1,7 +1,6 @@
 package model
 
 import (
-	"encoding/json"
 	"strings"
 
 	"github.com/cespare/xxhash/v2"
@@ -20,28 +19,6 @@ type Device struct {
 	Gateway    bool
 	// LaneKey is fixed at creation, so that a rename keeps the device's reports in order.
 	LaneKey uint32
-}
-
-// Profile is what the pipeline knows of a device profile. Like Device it is
-// never changed in place, so a pointer to it can key a cache.
-type Profile struct {
-	ID       uuid.UUID
-	TenantID uuid.UUID
-	Name     string
-	Pipeline PipelineSettings
-	// Alarms is ThingsBoard's profileData.alarms, as it was saved.
-	Alarms json.RawMessage
-	// Edition is when Pipeline took the place of Earlier's. Editions rise with each change to any profile's settings.
-	Edition int64
-	Earlier *Profile
-}
-
-// At gives the profile with the pipeline settings of an edition, or the oldest that is known. A nil profile stays nil.
-func (p *Profile) At(edition int64) *Profile {
-	for p != nil && p.Edition > edition && p.Earlier != nil {
-		p = p.Earlier
-	}
-	return p
 }
 
 // FoldCode gives the form in which device codes that differ only in letter

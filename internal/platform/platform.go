@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"sync"
 
+	"github.com/millrace/millrace/internal/activity"
 	"github.com/millrace/millrace/internal/alarm"
 	"github.com/millrace/millrace/internal/attribute"
 	"github.com/millrace/millrace/internal/auth"
@@ -16,27 +17,34 @@ import (
 	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/logbook"
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/ota"
+	"github.com/millrace/millrace/internal/provision"
 	"github.com/millrace/millrace/internal/query"
 	"github.com/millrace/millrace/internal/readings"
 	"github.com/millrace/millrace/internal/relation"
+	"github.com/millrace/millrace/internal/rpc"
 	"github.com/millrace/millrace/internal/series"
 	"github.com/millrace/millrace/internal/telemetry"
 )
 
 // Platform is the services.
 type Platform struct {
-	Limits     model.Limits
-	Live       *live.Hub
-	Auth       *auth.Service
-	Entities   *entity.Service
-	Attributes *attribute.Service
-	Relations  *relation.Service
-	Logbook    *logbook.Service
-	Telemetry  *telemetry.Service
-	Readings   *readings.Service
-	Alarms     *alarm.Service
-	Queries    *query.Service
-	Bulk       *bulk.Service
+	Limits       model.Limits
+	Live         *live.Hub
+	Auth         *auth.Service
+	Entities     *entity.Service
+	Attributes   *attribute.Service
+	Relations    *relation.Service
+	Logbook      *logbook.Service
+	Telemetry    *telemetry.Service
+	Readings     *readings.Service
+	Alarms       *alarm.Service
+	Queries      *query.Service
+	Bulk         *bulk.Service
+	Calls        *rpc.Service
+	Activity     *activity.Service
+	Provisioning *provision.Service
+	Updates      *ota.Service
 }
 
 // Foundation is what the services stand on. The stores stay the caller's to close.
@@ -45,6 +53,8 @@ type Foundation struct {
 	Series series.Store
 	Latest latest.Store
 	Limits model.Limits
+	// CallOrder is rpc.Sources.Order.
+	CallOrder string
 	// CheckAlarms judges the alarm rules of a device profile.
 	CheckAlarms func(json.RawMessage) error
 }
@@ -88,6 +98,22 @@ func Open(ctx context.Context, f Foundation) (*Platform, error) {
 			})
 			return err
 		},
+		func() (err error) {
+			p.Calls, err = rpc.Open(ctx, rpc.Sources{DB: f.DB, Entities: p.Entities, Order: f.CallOrder})
+			return err
+		},
+		func() (err error) {
+			p.Activity, err = activity.Open(ctx, activity.Sources{DB: f.DB, Entities: p.Entities, Attributes: p.Attributes, Live: p.Live})
+			return err
+		},
+		func() (err error) {
+			p.Provisioning, err = provision.Open(ctx, provision.Sources{DB: f.DB, Entities: p.Entities, Attributes: p.Attributes})
+			return err
+		},
+		func() (err error) {
+			p.Updates, err = ota.Open(ctx, ota.Sources{DB: f.DB, Entities: p.Entities, Attributes: p.Attributes, Readings: p.Readings})
+			return err
+		},
 	} {
 		if err := open(); err != nil {
 			return nil, err
@@ -99,7 +125,7 @@ func Open(ctx context.Context, f Foundation) (*Platform, error) {
 // Run does the services' housekeeping until ctx ends.
 func (p *Platform) Run(ctx context.Context) {
 	var workers sync.WaitGroup
-	for _, run := range []func(context.Context){p.Readings.Run, p.Logbook.Run} {
+	for _, run := range []func(context.Context){p.Readings.Run, p.Logbook.Run, p.Entities.ResumeDeletions, p.Calls.Run, p.Activity.Run, p.Updates.Run} {
 		workers.Go(func() { run(ctx) })
 	}
 	workers.Wait()

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"time"
 
 	gormsqlite "github.com/libtnb/sqlite"
 	"github.com/pressly/goose/v3"
@@ -60,6 +61,9 @@ func open(ctx context.Context, path string) (*DB, error) {
 		return nil, errors.Join(err, d.Writer.Close())
 	}
 	d.readers.SetMaxOpenConns(maxReaders)
+	// Under load a reader keeps its prepared statements; at rest it gives back its cache.
+	d.readers.SetMaxIdleConns(maxReaders)
+	d.readers.SetConnMaxIdleTime(time.Minute)
 	if d.reader, err = openGorm(d.readers); err != nil {
 		return nil, errors.Join(err, d.Close())
 	}

@@ -1,0 +1,4 @@
+package device
+
+// Service is what devices may do.
+type Service struct{}

@@ -1,0 +1,23 @@
+// Package provision lets devices register themselves, and customers claim them.
+package provision
+
+import (
+	"context"
+
+	"github.com/millrace/millrace/internal/attribute"
+	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/entity"
+)
+
+// Sources are what the service works with.
+type Sources struct {
+	DB         db.DB
+	Entities   *entity.Service
+	Attributes *attribute.Service
+}
+
+// Service is safe for concurrent use.
+type Service struct{ sources Sources }
+
+// Open makes the service. Call it before the first write to an entity.
+func Open(_ context.Context, sources Sources) (*Service, error) { return &Service{sources}, nil }
