@@ -26,7 +26,7 @@ func Main() {
 func rootCommand() *cli.Command {
 	root := &cli.Command{
 		Name: "millrace", Usage: "Take device reports through nine stages, and lose none", Suggest: true,
-		Commands: append([]*cli.Command{serveCommand(), doctorCommand(), traceCommand(), benchCommand(), passwordCommand(), readyCommand()}, dataCommands()...),
+		Commands: append([]*cli.Command{serveCommand(), doctorCommand(), traceCommand(), benchCommand(), passwordCommand(), readyCommand(), configCommand()}, dataCommands()...),
 	}
 	pointAllToHelp(root)
 	return root

@@ -12,21 +12,28 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/millrace/millrace/internal/action"
+	"github.com/millrace/millrace/internal/device"
 	"github.com/millrace/millrace/internal/health"
 	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/outbox"
 	"github.com/millrace/millrace/internal/platform"
+	"github.com/millrace/millrace/internal/tenantconfig"
 	"github.com/millrace/millrace/orchestrator"
 	"github.com/millrace/millrace/runtime"
 	"github.com/millrace/millrace/tracelog"
 )
 
-const maxBodyBytes = 16 << 20
+const (
+	maxBodyBytes   = 16 << 20
+	otaUploadRoute = "/api/otaPackage/:id"
+)
 
 // Services are what the routes call.
 type Services struct {
 	*platform.Platform
+	Config       tenantconfig.Service
+	Devices      *device.Service
 	Actions      *action.Service
 	Outbox       *outbox.Outbox
 	Ingress      *ingress.Ingress
@@ -63,6 +70,9 @@ func New(services Services) http.Handler {
 	s.deviceRoutes()
 	s.telemetryRoutes()
 	s.alarmRoutes()
+	s.rpcRoutes()
+	s.configRoutes()
+	s.claimRoutes()
 	s.tenancyRoutes()
 	s.inventoryRoutes()
 	s.attributeRoutes()
@@ -87,7 +97,9 @@ func newEngine() *gin.Engine {
 	engine.HandleMethodNotAllowed = true
 	engine.Use(recoverPanic, func(c *gin.Context) {
 		c.Header("X-Content-Type-Options", "nosniff")
-		c.Request.Body = http.MaxBytesReader(c.Writer, c.Request.Body, maxBodyBytes)
+		if c.FullPath() != otaUploadRoute { // which has a limit of its own
+			c.Request.Body = http.MaxBytesReader(c.Writer, c.Request.Body, maxBodyBytes)
+		}
 	})
 	engine.NoRoute(func(c *gin.Context) {
 		fail(c, model.NotFoundf("No such route; %s lists them", documentPath))

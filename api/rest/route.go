@@ -134,7 +134,7 @@ func (r route) operation() huma.Operation {
 		Method:      r.method, Path: r.path, Summary: r.summary,
 		DefaultStatus: http.StatusOK, MaxBodyBytes: maxPublicBodyBytes,
 		// A misspelt filter or dryRun must not pass. ThingsBoard's clients do send parameters that mean nothing.
-		RejectUnknownQueryParameters: strings.HasPrefix(r.path, "/workflow/"),
+		RejectUnknownQueryParameters: strings.HasPrefix(r.path, "/workflow/") || r.path == configPath,
 	}
 	if r.who != public {
 		op.MaxBodyBytes, op.BodyReadTimeout = maxBodyBytes, time.Minute

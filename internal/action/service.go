@@ -18,7 +18,8 @@ import (
 	"github.com/millrace/millrace/internal/model"
 )
 
-const entityType = "ACTION"
+// EntityType is that of an action in the audit log.
+const EntityType = "ACTION"
 
 var listing = db.Listing{
 	Sort:   map[string]string{"createdTime": "created_time", "name": "name", "alarmType": "alarm_type"},
@@ -55,13 +56,20 @@ func Open(ctx context.Context, database db.DB, ports *fieldbus.Ports) (*Service,
 // Save creates an action, or replaces the one with its ID. It holds for every report that is run afterwards.
 func (s *Service) Save(ctx context.Context, caller auth.Caller, action Action) (saved Action, err error) {
 	err = s.database.Write(ctx, func(tx *db.Tx) error {
-		checked, err := s.save(tx, caller, action)
-		if err == nil {
-			tx.AfterCommit(func() { s.cache(checked.Action, checked); saved = checked.Action })
-		}
+		saved, err = s.SaveIn(tx, caller, action)
 		return err
 	})
 	return saved, err
+}
+
+// SaveIn is Save inside a larger transaction.
+func (s *Service) SaveIn(tx *db.Tx, caller auth.Caller, action Action) (Action, error) {
+	checked, err := s.save(tx, caller, action)
+	if err != nil {
+		return Action{}, err
+	}
+	tx.AfterCommit(func() { s.cache(checked.Action, checked) })
+	return checked.Action, nil
 }
 
 func (s *Service) save(tx *db.Tx, caller auth.Caller, action Action) (*compiled, error) {
@@ -100,7 +108,7 @@ func (s *Service) Get(ctx context.Context, caller auth.Caller, id uuid.UUID) (Ac
 
 // List reads a page of the actions of the caller's tenant.
 func (s *Service) List(ctx context.Context, caller auth.Caller, link db.PageLink) (db.Page[Action], error) {
-	if err := caller.Check(auth.Read, auth.Subject{Type: entityType, TenantID: caller.TenantID}); err != nil {
+	if err := caller.Check(auth.Read, auth.Subject{Type: EntityType, TenantID: caller.TenantID}); err != nil {
 		return db.Page[Action]{}, err
 	}
 	return db.Paginate[Action](s.database.Read(ctx).Where("tenant_id = ?", caller.TenantID), link, listing)
@@ -108,17 +116,30 @@ func (s *Service) List(ctx context.Context, caller auth.Caller, link db.PageLink
 
 // Delete removes an action. Commands that it has already made still go.
 func (s *Service) Delete(ctx context.Context, caller auth.Caller, id uuid.UUID) error {
-	return s.database.Write(ctx, func(tx *db.Tx) error {
-		action, err := find(tx.DB, caller, auth.Delete, id)
-		if err != nil {
-			return err
-		}
-		if err := tx.Delete(&action).Error; err != nil {
-			return fmt.Errorf("delete action %s: %w", id, err)
-		}
-		tx.AfterCommit(func() { s.cache(action, nil) })
-		return audit.Record(tx, caller.Did(audit.Deleted, action.subject(), action))
+	return s.database.Write(ctx, func(tx *db.Tx) error { return s.DeleteIn(tx, caller, id) })
+}
+
+// DeleteIn is Delete inside a larger transaction.
+func (s *Service) DeleteIn(tx *db.Tx, caller auth.Caller, id uuid.UUID) error {
+	action, err := find(tx.DB, caller, auth.Delete, id)
+	if err != nil {
+		return err
+	}
+	if err := tx.Delete(&action).Error; err != nil {
+		return fmt.Errorf("delete action %s: %w", id, err)
+	}
+	tx.AfterCommit(func() { s.cache(action, nil) })
+	return audit.Record(tx, caller.Did(audit.Deleted, action.subject(), action))
+}
+
+// DeleteOfTenant removes the actions of a tenant that is being deleted.
+func (s *Service) DeleteOfTenant(tx *db.Tx, tenant uuid.UUID) error {
+	tx.AfterCommit(func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		delete(s.byTenant, tenant)
 	})
+	return tx.Exec("DELETE FROM action WHERE tenant_id = ?", tenant).Error
 }
 
 func find(reader *gorm.DB, caller auth.Caller, op auth.Operation, id uuid.UUID) (action Action, err error) {
@@ -136,7 +157,7 @@ func find(reader *gorm.DB, caller auth.Caller, op auth.Operation, id uuid.UUID) 
 }
 
 func (a *Action) subject() auth.Subject {
-	return auth.Subject{Type: entityType, ID: a.ID, Name: a.Name, TenantID: a.TenantID}
+	return auth.Subject{Type: EntityType, ID: a.ID, Name: a.Name, TenantID: a.TenantID}
 }
 
 func (s *Service) of(tenant uuid.UUID) []*compiled {

@@ -27,6 +27,7 @@ import (
 	"github.com/millrace/millrace/internal/platform"
 	"github.com/millrace/millrace/internal/series"
 	"github.com/millrace/millrace/internal/source"
+	"github.com/millrace/millrace/internal/tenantconfig"
 	"github.com/millrace/millrace/orchestrator"
 	"github.com/millrace/millrace/rules/alarms"
 	"github.com/millrace/millrace/runtime"
@@ -54,6 +55,8 @@ type Settings struct {
 	KeepTraces   tracelog.Retention
 	Ports        *fieldbus.Ports
 	Brokers      []source.BrokerConfig
+	// CallOrder is rpc.Sources.Order.
+	CallOrder string
 	// Extend, if set, changes the steps of each lane.
 	Extend func([]orchestrator.Step) []orchestrator.Step
 }
@@ -90,7 +93,7 @@ func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
 
 func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
 	a.Platform, err = platform.Open(ctx, platform.Foundation{
-		DB: stores.DB, Series: stores.Series, Latest: stores.Latest, Limits: a.settings.Limits, CheckAlarms: alarms.Check,
+		DB: stores.DB, Series: stores.Series, Latest: stores.Latest, Limits: a.settings.Limits, CallOrder: a.settings.CallOrder, CheckAlarms: alarms.Check,
 	})
 	if err != nil {
 		return err
@@ -100,6 +103,8 @@ func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
 	if a.Actions, err = action.Open(ctx, stores.DB, a.settings.Ports); err != nil {
 		return err
 	}
+	a.Config = tenantconfig.Service{DB: stores.DB, Entities: a.Entities, Actions: a.Actions}
+	a.Entities.Observe(a.followDeletions)
 	held := func() bool { return !a.Control.Switches().On(runtime.Dispatch) }
 	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a), held)
 	return err
@@ -124,7 +129,7 @@ func (a *App) openPipeline(ctx context.Context, stores Stores) (err error) {
 		return err
 	}
 	pacer := ingress.NewPacer()
-	a.Ingress = ingress.New(stores.Journal, a.Entities.Directory, pacer, a.Limits)
+	a.Ingress = a.newIngress(stores.Journal, pacer)
 	a.Orchestrator, err = orchestrator.Open(ctx, orchestrator.Settings{
 		Workflow: workflow, Edition: a.Entities.Directory.Edition, Archive: stages.Archive{Store: stores.Archive}, ArchiveEvery: a.settings.ArchiveEvery,
 		DB: stores.DB, Journal: stores.Journal, Control: a.Control, Traces: traces, Pacer: pacer,
@@ -132,13 +137,14 @@ func (a *App) openPipeline(ctx context.Context, stores Stores) (err error) {
 	if err != nil {
 		return fmt.Errorf("open the pipeline: %w", err)
 	}
+	a.followLanes()
 	a.Traces = &tracelog.Finder{Log: traces, Journal: stores.Journal, Archive: stores.Archive, Progress: a.Orchestrator}
 	return nil
 }
 
 func (a *App) workflow(database db.DB) orchestrator.Workflow {
 	services := orchestrator.Services{
-		DB: database, Entities: a.Entities, Telemetry: a.Telemetry, Alarms: a.Alarms, Actions: a.Actions, Outbox: a.Outbox, Limits: a.Limits,
+		Platform: a.Platform, DB: database, Actions: a.Actions, Outbox: a.Outbox,
 	}
 	if a.settings.Extend == nil {
 		return services.DeviceReport

@@ -10,6 +10,7 @@ import (
 
 	"github.com/millrace/millrace/internal/audit"
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/model"
 )
 
@@ -38,19 +39,26 @@ func (s *Store[P]) loadDefault(handle *gorm.DB, caller auth.Caller) (P, error) {
 
 // SetDefault makes a profile its tenant's default.
 func (s *Store[P]) SetDefault(ctx context.Context, caller auth.Caller, id uuid.UUID) (profile P, err error) {
-	err = s.service.write(ctx, caller, func(c *change) error {
-		if profile, err = s.load(c.DB, caller, auth.Write, id); err != nil || *s.catalog.isDefault(&profile) {
-			return err
-		}
-		former, err := s.loadDefault(c.DB, caller)
-		if err != nil {
-			return err
-		}
-		if err := s.mark(c, &former, false); err != nil {
-			return err
-		}
-		return s.mark(c, &profile, true)
+	err = s.service.db.Write(ctx, func(tx *db.Tx) error {
+		profile, err = s.SetDefaultIn(tx, caller, id)
+		return err
 	})
+	return profile, err
+}
+
+// SetDefaultIn is SetDefault inside a larger transaction.
+func (s *Store[P]) SetDefaultIn(tx *db.Tx, caller auth.Caller, id uuid.UUID) (profile P, err error) {
+	if profile, err = s.load(tx.DB, caller, auth.Write, id); err != nil || *s.catalog.isDefault(&profile) {
+		return profile, err
+	}
+	c := &change{Tx: tx, caller: caller}
+	former, err := s.loadDefault(c.DB, caller)
+	if err == nil {
+		err = s.mark(c, &former, false)
+	}
+	if err == nil {
+		err = s.mark(c, &profile, true)
+	}
 	return profile, err
 }
 

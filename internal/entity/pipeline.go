@@ -13,6 +13,7 @@ import (
 
 	"github.com/millrace/millrace/internal/audit"
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/model"
 )
 
@@ -35,27 +36,31 @@ type earlierPipeline struct {
 
 // SavePipeline replaces the pipeline settings of a profile. The profile's version stays.
 func (s *Service) SavePipeline(ctx context.Context, caller auth.Caller, id uuid.UUID, settings model.PipelineSettings) error {
-	return s.write(ctx, caller, func(c *change) error {
-		profile, err := s.Profiles.load(c.DB, caller, auth.Write, id)
-		if err != nil {
-			return err
-		}
-		if err := checkPipeline(settings); err != nil {
-			return err
-		}
-		replaced := earlierPipeline{Settings: profile.Pipeline, Until: max(time.Now().UnixMilli(), s.Directory.Edition()+1)}
-		profile.Pipeline, profile.EarlierPipelines = settings, append(profile.EarlierPipelines, replaced)
-		if len(profile.EarlierPipelines) > maxEarlierPipelines {
-			profile.EarlierPipelines = profile.EarlierPipelines[1:]
-		}
-		if err := c.Model(&profile).Select("pipeline", "earlier_pipelines").Updates(&profile).Error; err != nil {
-			return fmt.Errorf("save pipeline settings of profile %s: %w", id, err)
-		}
-		if err := s.relistProfile(c, id); err != nil {
-			return err
-		}
-		return c.record(audit.Updated, s.Profiles.subject(&profile), map[string]any{"pipeline": settings})
-	})
+	return s.db.Write(ctx, func(tx *db.Tx) error { return s.SavePipelineIn(tx, caller, id, settings) })
+}
+
+// SavePipelineIn is SavePipeline inside a larger transaction.
+func (s *Service) SavePipelineIn(tx *db.Tx, caller auth.Caller, id uuid.UUID, settings model.PipelineSettings) error {
+	c := &change{Tx: tx, caller: caller}
+	profile, err := s.Profiles.load(c.DB, caller, auth.Write, id)
+	if err != nil {
+		return err
+	}
+	if err := checkPipeline(settings); err != nil {
+		return err
+	}
+	replaced := earlierPipeline{Settings: profile.Pipeline, Until: max(time.Now().UnixMilli(), s.Directory.Edition()+1)}
+	profile.Pipeline, profile.EarlierPipelines = settings, append(profile.EarlierPipelines, replaced)
+	if len(profile.EarlierPipelines) > maxEarlierPipelines {
+		profile.EarlierPipelines = profile.EarlierPipelines[1:]
+	}
+	if err := c.Model(&profile).Select("pipeline", "earlier_pipelines").Updates(&profile).Error; err != nil {
+		return fmt.Errorf("save pipeline settings of profile %s: %w", id, err)
+	}
+	if err := s.relistProfile(c, id); err != nil {
+		return err
+	}
+	return c.record(audit.Updated, s.Profiles.subject(&profile), map[string]any{"pipeline": settings})
 }
 
 func checkPipeline(settings model.PipelineSettings) error {

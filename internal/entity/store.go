@@ -213,13 +213,16 @@ func (s *Store[T]) writeRow(c *change, next, old *T) error {
 
 // Delete removes an entity and what hangs on it.
 func (s *Store[T]) Delete(ctx context.Context, caller auth.Caller, id uuid.UUID) error {
-	return s.service.write(ctx, caller, func(c *change) error {
-		old, err := s.load(c.DB, caller, auth.Delete, id)
-		if err != nil {
-			return err
-		}
-		return s.remove(c, &old)
-	})
+	return s.service.db.Write(ctx, func(tx *db.Tx) error { return s.DeleteIn(tx, caller, id) })
+}
+
+// DeleteIn is Delete inside a larger transaction.
+func (s *Store[T]) DeleteIn(tx *db.Tx, caller auth.Caller, id uuid.UUID) error {
+	old, err := s.load(tx.DB, caller, auth.Delete, id)
+	if err != nil {
+		return err
+	}
+	return s.remove(&change{Tx: tx, caller: caller}, &old)
 }
 
 func (s *Store[T]) remove(c *change, old *T) error {

@@ -51,6 +51,11 @@ func (o *Outbox) List(ctx context.Context, filter Filter, link db.PageLink) (db.
 	return db.Paginate[Command](query, link, listing)
 }
 
+// DeleteOfTenant removes the records of a tenant that is being deleted. A command that is already queued, such as a siren's "off", still goes.
+func DeleteOfTenant(tx *db.Tx, tenant uuid.UUID) error {
+	return tx.Exec("DELETE FROM command WHERE tenant_id = ?", tenant).Error
+}
+
 func insert(tx *db.Tx, command *Command) (err error) {
 	if command.ID, err = uuid.NewV7(); err != nil {
 		return err
