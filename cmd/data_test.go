@@ -27,7 +27,7 @@ func TestDataGoesInAndOut(t *testing.T) {
 		fmt.Fprintf(&history, "31.01.2026 08:%02d:%02d;%d,5;%s\n", i/60, i%60, i, strings.Repeat("x", historyPieceBytes/1000))
 	}
 	importing := []string{"import", "telemetry", "--device", "Mühle, old", "-"}
-	inBerlin := append(importing[:4:4], "--time-zone", "Europe/Berlin", "-")
+	inBerlin := []string{"import", "telemetry", "--device", "Mühle, old", "--time-zone", "Europe/Berlin", "-"}
 	expectOutput(t, run(history.String(), importing...), false, "line 2:", "set the time zone")
 	expectOutput(t, run(history.String()+"yesterday;1;\n", inBerlin...), false, `line 3002: "yesterday"`, "Imported 3000 rows: 6000 values.")
 

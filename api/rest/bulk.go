@@ -56,7 +56,7 @@ func toBulkImportResult(result bulk.Result) bulkImportResult {
 	return answer
 }
 
-// KnownParameters, embedded in an input, refuses other query parameters: a misspelt dryRun or filter must not pass.
+// KnownParameters has the input that embeds it refuse other query parameters: a misspelt dryRun or filter must not pass.
 type KnownParameters struct{}
 
 // Resolve implements huma.Resolver.
