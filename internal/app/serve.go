@@ -10,7 +10,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/millrace/millrace/api/mqtt"
 	"github.com/millrace/millrace/api/rest"
 )
 
@@ -44,7 +43,7 @@ func (a *App) Serve(ctx context.Context, httpListener, mqttListener net.Listener
 }
 
 func (a *App) serveMQTT(ctx context.Context, listener net.Listener) error {
-	server := mqtt.New(mqtt.Config{Devices: a.Entities.Directory, Intake: a.Ingress, Connections: a.connections, MaxReportBytes: a.Limits.ReportBytes})
+	server := a.newMQTT()
 	defer server.Close()
 	context.AfterFunc(ctx, server.Close)
 	return server.Serve(listener)
