@@ -14,15 +14,18 @@ const maxAliases = 100
 
 // reach is what additionalInfo says about the reports a device sends and receives as its own.
 type reach struct {
-	gateway bool
+	gateway, overwritesActivity bool
+	lastGateway                 uuid.UUID
 	// aliases are folded and sorted, without repeats or the device's own name.
 	aliases []string
 }
 
 func (d *Device) reach() (reach, error) {
 	info := members(d.AdditionalInfo)
-	// ThingsBoard takes the quoted form too.
-	found := reach{gateway: string(info["gateway"]) == "true" || string(info["gateway"]) == `"true"`}
+	found := reach{gateway: isTrue(info["gateway"]), overwritesActivity: isTrue(info["overwriteActivityTime"])}
+	if raw := info[lastGatewayMember]; raw != nil {
+		_ = json.Unmarshal(raw, &found.lastGateway) // what is no id names no gateway
+	}
 	var aliases []string
 	if raw := info["aliases"]; raw != nil && json.Unmarshal(raw, &aliases) != nil || len(aliases) > maxAliases {
 		return found, model.Invalidf("additionalInfo.aliases must be an array of at most %d strings", maxAliases)
@@ -39,6 +42,9 @@ func (d *Device) reach() (reach, error) {
 	found.aliases = slices.Compact(found.aliases)
 	return found, nil
 }
+
+// isTrue takes the quoted form too, as ThingsBoard does.
+func isTrue(value json.RawMessage) bool { return string(value) == "true" || string(value) == `"true"` }
 
 // claim is a device's hold on a folded code.
 type claim struct {

@@ -123,8 +123,8 @@ func (s *Service) replaceCredentials(c *change, next *Credentials) error {
 		return credentialsError(err)
 	}
 	if stored.Version++; !reflect.DeepEqual(*next, stored) {
-		token := next.accessToken()
-		c.AfterCommit(func() { s.Directory.setToken(device.ID, token) })
+		login := next.login()
+		c.AfterCommit(func() { s.Directory.setLogin(device.ID, login) })
 		s.revoke(c, device.ID)
 	}
 	return c.record(audit.CredentialsUpdated, device.subject(), map[string]any{"credentialsType": next.CredentialsType})
@@ -140,12 +140,4 @@ func (next *Credentials) succeed(stored Credentials) error {
 	}
 	next.ID, next.CreatedTime, next.Version = stored.ID, stored.CreatedTime, stored.Version+1
 	return next.deriveID()
-}
-
-// accessToken is "" for the other types, whose ids are no secret and must not pass for tokens.
-func (next *Credentials) accessToken() string {
-	if next.CredentialsType != accessTokenType {
-		return ""
-	}
-	return next.CredentialsID
 }

@@ -16,13 +16,15 @@ import (
 
 const (
 	accessTokenType = "ACCESS_TOKEN"
+	basicType       = "MQTT_BASIC"
+	certificateType = "X509_CERTIFICATE"
 	// maxCredentialsBytes has room for a chain of certificates.
 	maxCredentialsBytes = 64 << 10
 )
 
 // derivations give the credentialsId of each type that has a credentialsValue, as ThingsBoard does.
 var derivations = map[string]func(value string) (string, error){
-	"MQTT_BASIC": basicID, "X509_CERTIFICATE": certificateID, "LWM2M_CREDENTIALS": lwm2mID,
+	basicType: basicID, certificateType: certificateID, "LWM2M_CREDENTIALS": lwm2mID,
 }
 
 func (next *Credentials) deriveID() (err error) {
@@ -47,21 +49,31 @@ func sha3Hex(text string) string {
 	return hex.EncodeToString(sum[:])
 }
 
+// basicCredentials are the credentialsValue of MQTT_BASIC.
+type basicCredentials struct{ ClientID, UserName, Password string }
+
+// id is "" if there is neither a client id nor a user name.
+func (b basicCredentials) id() string {
+	switch {
+	case b.ClientID == "":
+		return b.UserName
+	case b.UserName == "":
+		return sha3Hex(b.ClientID)
+	}
+	return sha3Hex(b.ClientID + "|" + b.UserName)
+}
+
 func basicID(value string) (string, error) {
-	var basic struct{ ClientID, UserName, Password string }
+	var basic basicCredentials
 	switch {
 	case json.Unmarshal([]byte(value), &basic) != nil:
 		return "", errors.New("must hold a JSON object with the strings clientId, userName and password")
 	case basic.ClientID == "" && basic.UserName == "":
 		return "", errors.New("needs a clientId or a userName")
-	case basic.ClientID == "":
-		return basic.UserName, nil
-	case basic.UserName != "":
-		return sha3Hex(basic.ClientID + "|" + basic.UserName), nil
-	case basic.Password != "":
+	case basic.UserName == "" && basic.Password != "":
 		return "", errors.New("has a password, which MQTT sends only with a userName: add one")
 	}
-	return sha3Hex(basic.ClientID), nil
+	return basic.id(), nil
 }
 
 // certificateID hashes the base64 text of the first certificate. ThingsBoard hands it out without the PEM markers, so they may be missing.

@@ -106,11 +106,15 @@ func (s *Service) DeviceFor(caller auth.Caller, op auth.Operation, id uuid.UUID)
 	return device, nil
 }
 
+// Listed gives the device as the directory has it.
+func (d *Device) Listed() *model.Device { return d.listed().device() }
+
 func (d *Device) listed() *listedDevice {
 	reach, _ := d.reach() // it was checked when saved
-	listed := &listedDevice{token: d.AccessToken, codes: append(reach.aliases, model.FoldCode(d.Name)), Device: model.Device{
+	listed := &listedDevice{login: login{kind: accessTokenType, id: d.AccessToken}, codes: append(reach.aliases, model.FoldCode(d.Name)), Device: model.Device{
 		ID: d.ID, TenantID: d.TenantID, CustomerID: d.CustomerID, ProfileID: d.ProfileID,
-		Name: d.Name, Gateway: reach.gateway, LaneKey: uint32(d.LaneKey),
+		Name: d.Name, LaneKey: uint32(d.LaneKey),
+		Gateway: reach.gateway, OverwritesActivity: reach.overwritesActivity, LastGateway: reach.lastGateway,
 	}}
 	if d.Label != nil {
 		listed.Label = *d.Label

@@ -19,7 +19,7 @@ import (
 type Directory struct {
 	mu      sync.RWMutex
 	devices map[uuid.UUID]*listedDevice
-	tokens  map[string]*listedDevice
+	logins  map[string]*listedDevice // by credentialsId
 	// codes is keyed by folded name and by folded alias. Only names that differ
 	// in letter case or surrounding space share a key: an alias never does.
 	codes        map[tenantName][]*listedDevice
@@ -36,13 +36,13 @@ type tenantName struct {
 
 type listedDevice struct {
 	model.Device
-	token string
+	login login
 	codes []string
 }
 
 func newDirectory() *Directory {
 	return &Directory{
-		devices: map[uuid.UUID]*listedDevice{}, tokens: map[string]*listedDevice{}, codes: map[tenantName][]*listedDevice{},
+		devices: map[uuid.UUID]*listedDevice{}, logins: map[string]*listedDevice{}, codes: map[tenantName][]*listedDevice{},
 		profiles: map[uuid.UUID]*model.Profile{}, profileNames: map[tenantName]*model.Profile{}, topics: map[uuid.UUID][]topicRoute{},
 	}
 }
@@ -59,13 +59,6 @@ func (d *Directory) Device(id uuid.UUID) *model.Device {
 	d.mu.RLock()
 	defer d.mu.RUnlock()
 	return d.devices[id].device()
-}
-
-// DeviceByToken finds a device, of any tenant, by its access token.
-func (d *Directory) DeviceByToken(token string) *model.Device {
-	d.mu.RLock()
-	defer d.mu.RUnlock()
-	return d.tokens[token].device()
 }
 
 // DeviceByName finds a device by its exact name.
@@ -146,16 +139,16 @@ func (d *Directory) ProfileByTopic(tenant uuid.UUID, name string) *model.Profile
 	return nil
 }
 
-// putDevice adds or replaces a device. With no token, it keeps the one it has.
+// putDevice adds or replaces a device. With no login, it keeps the one it has.
 func (d *Directory) putDevice(listed *listedDevice) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	if old := d.unlistDevice(listed.ID); old != nil && listed.token == "" {
-		listed.token = old.token
+	if old := d.unlistDevice(listed.ID); old != nil && listed.login.id == "" {
+		listed.login = old.login
 	}
 	d.devices[listed.ID] = listed
-	if listed.token != "" {
-		d.tokens[listed.token] = listed
+	if listed.login.id != "" {
+		d.logins[listed.login.id] = listed
 	}
 	for _, code := range listed.codes {
 		key := tenantName{listed.TenantID, code}
@@ -164,18 +157,15 @@ func (d *Directory) putDevice(listed *listedDevice) {
 	}
 }
 
-// setToken replaces a device's access token. With "" it has none.
-func (d *Directory) setToken(id uuid.UUID, token string) {
+func (d *Directory) setLogin(id uuid.UUID, next login) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	listed := d.devices[id]
 	if listed == nil {
 		return
 	}
-	delete(d.tokens, listed.token)
-	if listed.token = token; token != "" {
-		d.tokens[token] = listed
-	}
+	delete(d.logins, listed.login.id)
+	listed.login, d.logins[next.id] = next, listed
 }
 
 func (d *Directory) removeDevice(id uuid.UUID) {
@@ -190,7 +180,7 @@ func (d *Directory) unlistDevice(id uuid.UUID) *listedDevice {
 		return nil
 	}
 	delete(d.devices, id)
-	delete(d.tokens, old.token)
+	delete(d.logins, old.login.id)
 	for _, code := range old.codes {
 		key := tenantName{old.TenantID, code}
 		d.codes[key] = slices.DeleteFunc(slices.Clone(d.codes[key]), func(l *listedDevice) bool { return l == old })

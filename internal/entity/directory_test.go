@@ -113,7 +113,10 @@ func TestDirectoryEqualsAFreshLoadAfterAnyEdits(t *testing.T) {
 		case 2:
 			err = p.Devices.Delete(ctx, p.admin, device)
 		case 3:
-			_, err = p.SaveCredentials(ctx, p.admin, Credentials{DeviceID: device, CredentialsType: accessTokenType, CredentialsID: name()})
+			_, err = p.SaveCredentials(ctx, p.admin, Credentials{
+				DeviceID: device, CredentialsType: []string{accessTokenType, basicType}[random.IntN(2)],
+				CredentialsID: name(), CredentialsValue: new(fmt.Sprintf(`{"userName":%q,"password":%q}`, name(), name())),
+			})
 		case 4:
 			err = p.Register(ctx, []Registration{{p.tenant, name(), name(), device}})
 		case 5:
@@ -137,8 +140,8 @@ func contents(d *Directory) map[string]any {
 	for id, listed := range d.devices {
 		all["id "+id.String()] = listed.Device
 	}
-	for token, listed := range d.tokens {
-		all["token "+token] = listed.Device
+	for id, listed := range d.logins {
+		all[fmt.Sprint("login ", id, listed.login.kind, listed.login.basic)] = listed.Device
 	}
 	for key, candidates := range d.codes {
 		for _, listed := range candidates {

@@ -108,23 +108,44 @@ func (s *Service) register(c *change, kind Registration, names []string) error {
 	var template Device
 	if gateway := s.Directory.Device(kind.Gateway); gateway != nil && gateway.TenantID == kind.TenantID {
 		template.CustomerID = gateway.CustomerID
-		template.AdditionalInfo = fmt.Appendf(nil, `{"lastConnectedGateway":%q}`, gateway.ID)
+		template.AdditionalInfo = fmt.Appendf(nil, `{%q:%q}`, lastGatewayMember, gateway.ID)
+	} else {
+		kind.Gateway = uuid.Nil
 	}
 	devices := slices.Repeat([]Device{template}, len(names))
 	for i := range devices {
 		device := &devices[i]
 		device.Meta, device.Name = model.NewMeta(kind.TenantID), names[i]
 		device.complete(&profile, nil)
-		if err := s.Devices.announce(c, audit.Added, device, nil); err != nil {
-			return err
-		}
 		listed := device.listed()
 		c.AfterCommit(func() { s.Directory.putDevice(listed) })
 	}
 	if err := c.Create(devices).Error; err != nil {
 		return err
 	}
-	return insertCredentials(c, devices)
+	if err := insertCredentials(c, devices); err != nil {
+		return err
+	}
+	return s.announceRegistered(c, kind.Gateway, devices)
+}
+
+// OnRegistered has registered called in the transaction that registers devices for a gateway. Set it before the first write.
+func (s *Service) OnRegistered(registered func(tx *db.Tx, gateway uuid.UUID, devices []uuid.UUID) error) {
+	s.registered = registered
+}
+
+func (s *Service) announceRegistered(c *change, gateway uuid.UUID, devices []Device) error {
+	ids := make([]uuid.UUID, len(devices))
+	for i := range devices {
+		if err := s.Devices.announce(c, audit.Added, &devices[i], nil); err != nil {
+			return err
+		}
+		ids[i] = devices[i].ID
+	}
+	if gateway == uuid.Nil || s.registered == nil {
+		return nil
+	}
+	return s.registered(c.Tx, gateway, ids)
 }
 
 // unclaimed keeps the names that neither a device nor an earlier name stands for.

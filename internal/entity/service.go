@@ -32,6 +32,7 @@ type Service struct {
 	observers   []func(*db.Tx, Change) error
 	checkAlarms func(json.RawMessage) error
 	revoked     func(device uuid.UUID)
+	registered  func(tx *db.Tx, gateway uuid.UUID, devices []uuid.UUID) error
 }
 
 // Open loads the directory. checkAlarms judges the profileData.alarms of each
@@ -65,7 +66,7 @@ func (s *Service) loadDirectory(ctx context.Context) error {
 		s.Directory.putProfile(profile.listed())
 	}
 	var devices []Device
-	return s.db.Read(ctx).
+	err := s.db.Read(ctx).
 		Select("device.id, tenant_id, customer_id, device_profile_id, name, label, additional_info, lane_key, "+
 			"CASE credentials_type WHEN '"+accessTokenType+"' THEN credentials_id ELSE '' END AS access_token").
 		Joins("JOIN device_credentials ON device_id = device.id").
@@ -75,6 +76,17 @@ func (s *Service) loadDirectory(ctx context.Context) error {
 			}
 			return nil
 		}).Error
+	if err != nil {
+		return err
+	}
+	var others []Credentials
+	err = s.db.Read(ctx).
+		Select("device_id, credentials_type, credentials_id, CASE credentials_type WHEN '"+basicType+"' THEN credentials_value END AS credentials_value").
+		Find(&others, "credentials_type <> ?", accessTokenType).Error
+	for i := 0; err == nil && i < len(others); i++ {
+		s.Directory.setLogin(others[i].DeviceID, others[i].login())
+	}
+	return err
 }
 
 // change is a transaction made on behalf of a caller.

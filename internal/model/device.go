@@ -16,7 +16,11 @@ type Device struct {
 	ProfileID  uuid.UUID
 	Name       string
 	Label      string
-	Gateway    bool
+	// LastGateway is the gateway that has last connected the device, or uuid.Nil.
+	LastGateway uuid.UUID
+	Gateway     bool
+	// OverwritesActivity lets a gateway's activity count for the devices behind it.
+	OverwritesActivity bool
 	// LaneKey is fixed at creation, so that a rename keeps the device's reports in order.
 	LaneKey uint32
 }
