@@ -1,8 +1,13 @@
 // Package activity knows which devices are connected and which have fallen silent.
+//
+// Transports and lanes only note in memory what happens. One goroutine compares
+// that with what is stored, and writes the difference as attributes and events.
 package activity
 
 import (
 	"context"
+	"fmt"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -20,14 +25,67 @@ type Sources struct {
 	Live       *live.Hub
 }
 
-// Service is safe for concurrent use.
-type Service struct{ sources Sources }
+// Progress gives the time before which every report has been passed to Seen.
+// It is blind while reports are passed over for good.
+type Progress func() (through time.Time, blind bool)
 
-// Open makes the service. Call it before the first write to an entity.
-func Open(_ context.Context, sources Sources) (*Service, error) { return &Service{sources}, nil }
+// Service is safe for concurrent use. All its times are Unix milliseconds.
+type Service struct {
+	sources  Sources
+	clock    func() time.Time
+	progress Progress
+	fleet    fleet
+	tenants  tenants
 
-// Run does the housekeeping until ctx ends.
-func (s *Service) Run(context.Context) {}
+	// The rest belongs to Run.
+	vigil             vigil
+	everyone, watched round
+}
 
-// Seen notes that a device has sent something.
-func (s *Service) Seen(uuid.UUID, int64) {}
+// Open loads the state of each device. Call it before the first write to an entity.
+func Open(ctx context.Context, sources Sources) (*Service, error) {
+	return open(ctx, sources, time.Now)
+}
+
+func open(ctx context.Context, sources Sources, clock func() time.Time) (*Service, error) {
+	s := &Service{sources: sources, clock: clock, progress: func() (time.Time, bool) { return clock(), false }}
+	if err := s.load(ctx); err != nil {
+		return nil, fmt.Errorf("load the activity of devices: %w", err)
+	}
+	sources.Entities.Observe(s.follow)
+	return s, nil
+}
+
+// Follow has silence judged only as far as the reports have come. Call it before Run.
+func (s *Service) Follow(progress Progress) { s.progress = progress }
+
+// Seen notes that a device sent something at a time, which may be long ago.
+func (s *Service) Seen(device uuid.UUID, unixNanos int64) {
+	s.fleet.with(device, func(r *record) { r.seen = max(r.seen, unixNanos/int64(time.Millisecond)) })
+}
+
+// Connected counts a new long-lived connection, which is also activity.
+func (s *Service) Connected(device uuid.UUID) {
+	now := s.now()
+	s.fleet.with(device, func(r *record) {
+		r.seen = max(r.seen, now)
+		if r.connections++; r.connections == 1 {
+			r.link.connected = now
+			r.link.turns++
+		}
+	})
+}
+
+// Disconnected counts the end of a connection. That is no activity: it is how a dead device is found.
+func (s *Service) Disconnected(device uuid.UUID) {
+	now := s.now()
+	s.fleet.with(device, func(r *record) {
+		if r.connections == 1 {
+			r.link.disconnected = now
+			r.link.turns++
+		}
+		r.connections = max(r.connections-1, 0)
+	})
+}
+
+func (s *Service) now() int64 { return s.clock().UnixMilli() }
