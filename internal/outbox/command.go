@@ -40,7 +40,7 @@ type Command struct {
 	Name     string    `json:"name" doc:"What made the command, such as the name of an action."`
 	Kind     Kind      `json:"kind"`
 	Target   string    `json:"target" doc:"A port's name or a device's id. A target takes one command at a time."`
-	// RequestID counts the target's commands from 1, and is the same on every attempt.
+	// RequestID rises from 1 for each target, and is the same on every attempt.
 	RequestID      int32           `json:"requestId"`
 	Body           json.RawMessage `json:"body" gorm:"serializer:json"`
 	UnsafeToRepeat bool            `json:"unsafeToRepeat"`

@@ -12,6 +12,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
+
 	"github.com/millrace/millrace/internal/db"
 )
 
@@ -23,6 +25,7 @@ type Outbox struct {
 	database db.DB
 	senders  map[Kind]Sender
 	held     func() bool
+	counters map[Kind]Counter
 
 	mu      sync.Mutex
 	targets map[targetKey]*target // those with work to do
@@ -37,7 +40,7 @@ type targetKey struct {
 // Open takes up the commands that were unfinished at the last stop.
 // Nothing is sent while held, which must be cheap, returns true.
 func Open(ctx context.Context, database db.DB, senders map[Kind]Sender, held func() bool) (*Outbox, error) {
-	o := &Outbox{database: database, senders: senders, held: held, targets: map[targetKey]*target{}}
+	o := &Outbox{database: database, senders: senders, held: held, counters: map[Kind]Counter{}, targets: map[targetKey]*target{}}
 	waiting, err := o.recoverUnfinished(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("load unfinished commands: %w", err)
@@ -46,12 +49,19 @@ func Open(ctx context.Context, database db.DB, senders map[Kind]Sender, held fun
 	return o, nil
 }
 
+// Counter gives a device's next request id, which is used up once tx commits.
+type Counter func(tx *db.Tx, device uuid.UUID) (int32, error)
+
+// CountWith has the commands of a kind numbered by counter, for devices that get calls from others too.
+// Call it before the first Add.
+func (o *Outbox) CountWith(kind Kind, counter Counter) { o.counters[kind] = counter }
+
 // Add stores commands in tx and has them sent once it commits. It gives each stored
 // command its ID, RequestID and State, and leaves the slice as it was.
 func (o *Outbox) Add(tx *db.Tx, commands []Command) error {
 	var waiting []*Command
 	for _, command := range commands {
-		if err := insert(tx, &command); err != nil {
+		if err := o.insert(tx, &command); err != nil {
 			return fmt.Errorf("store command for %s %s: %w", command.Kind, command.Target, err)
 		}
 		if !command.finished() {

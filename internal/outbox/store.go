@@ -56,17 +56,25 @@ func DeleteOfTenant(tx *db.Tx, tenant uuid.UUID) error {
 	return tx.Exec("DELETE FROM command WHERE tenant_id = ?", tenant).Error
 }
 
-func insert(tx *db.Tx, command *Command) (err error) {
+func (o *Outbox) insert(tx *db.Tx, command *Command) (err error) {
 	if command.ID, err = uuid.NewV7(); err != nil {
 		return err
 	}
 	if !command.finished() {
 		command.State = Queued
-		if err := tx.Raw(nextRequestID, command.Kind, command.Target).Scan(&command.RequestID).Error; err != nil {
+		if command.RequestID, err = o.requestID(tx, command); err != nil {
 			return err
 		}
 	}
 	return tx.Create(command).Error
+}
+
+func (o *Outbox) requestID(tx *db.Tx, command *Command) (id int32, err error) {
+	if counter := o.counters[command.Kind]; counter != nil {
+		return counter(tx, command.DeviceID)
+	}
+	err = tx.Raw(nextRequestID, command.Kind, command.Target).Scan(&id).Error
+	return id, err
 }
 
 // recoverUnfinished ends the commands that a crash caught in Sending, and returns those still queued.

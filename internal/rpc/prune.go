@@ -1,0 +1,85 @@
+package rpc
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
+)
+
+const (
+	pruneEvery = time.Hour
+	// pruneBatch keeps the writer's transactions short.
+	pruneBatch = 500
+	dayMillis  = 24 * 3600 * 1000
+)
+
+func (s *Service) keepPruning(ctx context.Context) {
+	for {
+		if err := s.prune(ctx); err != nil && ctx.Err() == nil {
+			slog.Warn("cannot prune finished calls", "error", err)
+		}
+		select {
+		case <-ctx.Done():
+			return
+		case <-time.After(pruneEvery):
+		}
+	}
+}
+
+// prune deletes the finished calls that are older than their tenant's rpcTtlDays.
+func (s *Service) prune(ctx context.Context) error {
+	var tenants []uuid.UUID
+	err := s.sources.DB.Read(ctx).Table("tenant").Where("EXISTS (SELECT 1 FROM rpc WHERE tenant_id = tenant.id)").Pluck("id", &tenants).Error
+	for _, tenant := range tenants {
+		if failure := s.pruneTenant(ctx, tenant); failure != nil {
+			err = errors.Join(err, fmt.Errorf("tenant %s: %w", tenant, failure))
+		}
+	}
+	return err
+}
+
+// pruneTenant looks before it deletes, so that an idle server writes nothing.
+func (s *Service) pruneTenant(ctx context.Context, tenant uuid.UUID) error {
+	days, err := s.daysKept(ctx, tenant)
+	if err != nil || days <= 0 {
+		return err
+	}
+	before := time.Now().UnixMilli() - int64(days)*dayMillis
+	for {
+		var ids []string
+		err := s.sources.DB.Read(ctx).Model(&Record{}).
+			Where("tenant_id = ? AND created_time < ? AND finished", tenant, before).Limit(pruneBatch).Pluck("id", &ids).Error
+		if err != nil || len(ids) == 0 {
+			return err
+		}
+		if err := s.sources.DB.WriteBehind(ctx, func(tx *db.Tx) error { return tx.Delete(&Record{}, "id IN ?", ids).Error }); err != nil {
+			return err
+		}
+	}
+}
+
+// daysKept is 0 for a tenant that keeps its calls for ever.
+func (s *Service) daysKept(ctx context.Context, id uuid.UUID) (int32, error) {
+	system := auth.Internal(uuid.Nil)
+	tenant, err := s.sources.Entities.Tenants.Get(ctx, system, id)
+	if err != nil {
+		return 0, err
+	}
+	profile, err := s.sources.Entities.TenantProfiles.Get(ctx, system, tenant.ProfileID)
+	if err != nil || len(profile.ProfileData.Configuration) == 0 {
+		return 0, err
+	}
+	var configuration struct {
+		Days int32 `json:"rpcTtlDays"`
+	}
+	err = json.Unmarshal(profile.ProfileData.Configuration, &configuration)
+	return configuration.Days, err
+}
