@@ -49,6 +49,16 @@ func (w Workflow) Nodes() []string {
 	return append(nodes, runtime.Archive)
 }
 
+// Stored gives the position of a lane's first report that a Store step has yet to take.
+func (o *Orchestrator) Stored(node string, lane int) int64 {
+	for _, s := range o.lanes[lane].stores {
+		if s.node == node {
+			return s.taken.Load()
+		}
+	}
+	return o.Traced(lane)
+}
+
 // Services are what the stages work with.
 type Services struct {
 	*platform.Platform

@@ -102,7 +102,8 @@ func (p *Profile) published() any {
 }
 
 func (p *Profile) listed() *model.Profile {
-	listed := &model.Profile{ID: p.ID, TenantID: p.TenantID, Name: p.Name, Alarms: p.alarms()}
+	listed := &model.Profile{ID: p.ID, TenantID: p.TenantID, Name: p.Name, TransportType: p.TransportType, Alarms: p.alarms()}
+	listed.MQTT, _ = p.mqttSettings() // settings that an earlier version stored unchecked stay without effect
 	for _, earlier := range p.EarlierPipelines {
 		listed.Pipeline = earlier.Settings
 		next := *listed
@@ -134,6 +135,9 @@ func (p *Profile) fillDefaults() {
 func (p *Profile) check() error {
 	if members(p.ProfileData) == nil {
 		return model.Invalidf("profileData must be a JSON object")
+	}
+	if _, err := p.mqttSettings(); err != nil {
+		return err
 	}
 	return checkFields(
 		field{"name", &p.Name, CheckName},

@@ -5,10 +5,12 @@ package ingress
 import (
 	"context"
 	"fmt"
+	"math"
 	"strings"
 
 	"github.com/google/uuid"
 
+	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/journal"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/payload"
@@ -22,20 +24,39 @@ const maxCodeBytes = 1024
 type Directory interface {
 	Device(id uuid.UUID) *model.Device
 	DeviceByCode(tenant uuid.UUID, code string) (*model.Device, error)
+	Profile(id uuid.UUID) *model.Profile
 	ProfileByTopic(tenant uuid.UUID, topic string) *model.Profile
 }
 
 // Ingress takes messages from authenticated senders.
 type Ingress struct {
+	// TenantLimits gives a tenant's rate limits, as another pointer once they change. Until it is set there are none.
+	TenantLimits func(tenant uuid.UUID) *entity.TenantLimits
+	// AttributesStored gives the position before which a lane's attribute reports are stored. Until it is set nobody waits for that.
+	AttributesStored func(lane int) int64
+
 	journal   journal.Journal
 	directory Directory
 	pacer     *Pacer
 	limits    model.Limits
+	throttle  *throttle
+	uploads   uploads
 }
 
 // New makes the intake of one journal.
 func New(j journal.Journal, directory Directory, pacer *Pacer, limits model.Limits) *Ingress {
-	return &Ingress{journal: j, directory: directory, pacer: pacer, limits: limits}
+	unlimited := &entity.TenantLimits{}
+	return &Ingress{
+		TenantLimits:     func(uuid.UUID) *entity.TenantLimits { return unlimited },
+		AttributesStored: func(int) int64 { return math.MaxInt64 },
+		journal:          j, directory: directory, pacer: pacer, limits: limits, throttle: newThrottle(),
+	}
+}
+
+// IsReportTopic tells whether a device's profile claims a topic with its own filters.
+func (in *Ingress) IsReportTopic(device *model.Device, topic string) bool {
+	profile := in.directory.Profile(device.ProfileID)
+	return profile != nil && payload.FormOfOwnTopic(&profile.MQTT, topic) != payload.FormUnknown
 }
 
 // Receipt is for a message that is on its way to disk.
@@ -52,7 +73,9 @@ func FormOf(raw *report.Raw) payload.Form {
 	switch form, _ := payload.FormOfTopic(raw.Topic); {
 	case raw.CodeInTopic:
 		return payload.FormTelemetry
-	case form == payload.FormUnknown, form == payload.FormTelemetry && raw.Profile != "":
+	case raw.OnOwnTopic():
+		return payload.FormAttributes
+	case form == payload.FormUnknown, raw.Profile != "" && !form.NamesDevice():
 		return payload.FormPlant
 	default:
 		return form
@@ -69,6 +92,7 @@ type entrance struct {
 	// ownLaneKey places what names no device that the sender may report for.
 	ownLaneKey uint32
 	raw        report.Raw
+	onNamed    func(device uuid.UUID, name string)
 }
 
 // submit journals the parts of the message in hand, once the pacer lets its size in.
@@ -84,6 +108,9 @@ func (e *entrance) submit(ctx context.Context, parts []payload.Part, size int) (
 		}
 		if i == 0 {
 			receipt.Trace = e.raw.Trace
+		}
+		if e.onNamed != nil && e.raw.Gateway && e.raw.Device != e.raw.Sender {
+			e.onNamed(e.raw.Device, e.raw.Code)
 		}
 	}
 	return receipt, nil

@@ -34,6 +34,8 @@ type Pacer struct {
 	tenants  []*tenantQueue // in the order of their turns
 	byTenant map[uuid.UUID]*tenantQueue
 	stall    *time.Timer
+	// moved is closed by the next Progress. It is nil while nobody waits for that.
+	moved chan struct{}
 }
 
 type tenantQueue struct {
@@ -100,6 +102,10 @@ func (p *Pacer) Progress(reports, bytes int, backlog int64) {
 	room := targetBacklog - backlog*done/int64(reports)
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.moved != nil {
+		close(p.moved)
+		p.moved = nil
+	}
 	p.open.Store(false)
 	if room > 0 {
 		p.credit.Store(room)
@@ -111,6 +117,16 @@ func (p *Pacer) Progress(reports, bytes int, backlog int64) {
 	if len(p.tenants) > 0 {
 		p.stall.Reset(patience)
 	}
+}
+
+// nextProgress gives a channel that is closed when a lane next finishes some reports.
+func (p *Pacer) nextProgress() <-chan struct{} {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.moved == nil {
+		p.moved = make(chan struct{})
+	}
+	return p.moved
 }
 
 func (p *Pacer) giveWay() {

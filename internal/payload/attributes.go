@@ -15,10 +15,9 @@ func Attributes(body string, limits model.Limits) ([]model.Datum, error) {
 	if err := p.finish(); err != nil {
 		return nil, err
 	}
-	if err := p.wantObject(root, `an object such as {"maxRpm":1500}`); err != nil {
+	if err := p.readAttributes(root); err != nil {
 		return nil, err
 	}
-	p.addMembers(root, &stamp{}, "")
 	var err error
 	if len(p.notes.kept) > 0 {
 		first := p.notes.kept[0]
@@ -30,4 +29,13 @@ func Attributes(body string, limits model.Limits) ([]model.Datum, error) {
 		values[i] = model.Datum{Key: reading.Key, Value: reading.Value}
 	}
 	return values, err
+}
+
+// readAttributes reads an object in which no member is special.
+func (p *Parser) readAttributes(object int32) error {
+	if err := p.wantObject(object, `an object such as {"maxRpm":1500}`); err != nil {
+		return err
+	}
+	p.addMembers(object, &stamp{}, "")
+	return nil
 }

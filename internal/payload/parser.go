@@ -20,6 +20,7 @@ type Options struct {
 type Result struct {
 	// Readings is dst with this report's readings appended. Those without a
 	// time have Arrived, Arrived+1 and so on, below Arrived+len(payload).
+	// In a form that HasAttributes, they are the attributes.
 	Readings []model.Reading
 	// Code is the device code as sent, in the forms that have one.
 	Code string
@@ -87,7 +88,19 @@ func (p *Parser) read(form Form) error {
 	case FormPlant:
 		return p.readPlant()
 	case FormGateway:
-		return p.readGateway()
+		device, err := p.readDevice(`an object such as {"Device A":[{"temperature":21.5}]}`)
+		if err != nil {
+			return err
+		}
+		return p.readTelemetry(device, true)
+	case FormAttributes:
+		return p.readAttributes(root)
+	case FormGatewayAttributes:
+		device, err := p.readDevice(`an object such as {"Device A":{"firmware":"1.2"}}`)
+		if err != nil {
+			return err
+		}
+		return p.readAttributes(device)
 	default:
 		return model.Invalidf("the topic has no payload form: use %s, or add the topic to a profile", TopicTelemetry)
 	}

@@ -6,8 +6,8 @@ import "github.com/millrace/millrace/internal/model"
 type Part struct{ Code, Payload string }
 
 // Split appends one Part for each envelope of a FormPlant message or member of
-// a FormGateway one. Parse takes each Payload, and gives the same Code. A
-// message that cannot be split is one Part with no Code, so nothing is lost.
+// a gateway's. Parse takes each Payload, and gives the same Code or an error.
+// What cannot be split is one Part with no Code, so nothing is lost.
 // Split looks only at syntax, and at no more of it than it must.
 func Split(dst []Part, form Form, payload string, limits model.Limits) []Part {
 	var s scanner
@@ -18,8 +18,8 @@ func Split(dst []Part, form Form, payload string, limits model.Limits) []Part {
 		return append(dst, Part{Code: s.findCode(), Payload: payload})
 	case form == FormPlant && first == '[':
 		parts = s.splitEnvelopes(dst, limits)
-	case form == FormGateway && first == '{':
-		parts = s.splitDevices(dst)
+	case form.OfGateway() && first == '{':
+		return s.splitDevices(dst)
 	}
 	if len(parts) == len(dst) || s.finish() != nil {
 		return append(dst, Part{Payload: payload})
@@ -54,23 +54,6 @@ func (s *scanner) splitEnvelopes(parts []Part, limits model.Limits) []Part {
 			envelope := s.raw(element)
 			parts = append(parts, Part{Code: peekCode(envelope, limits), Payload: envelope})
 		}
-	}
-	return parts
-}
-
-func (s *scanner) splitDevices(parts []Part) []Part {
-	first := len(parts)
-	for more := s.enter('}'); more; {
-		name, value := s.key(), s.value()
-		if more = s.advance('}'); s.err != nil {
-			break
-		}
-		part := Part{Payload: s.source}
-		if more || len(parts) > first {
-			part.Payload = "{" + s.source[name.start:value.end] + "}"
-		}
-		part.Code, _ = s.text(name)
-		parts = append(parts, part)
 	}
 	return parts
 }

@@ -47,20 +47,19 @@ func (p *Parser) isOnlyMember(object, value int32) bool {
 	return value == object+2 && p.tokens[value].next == p.tokens[object].next
 }
 
-// readGateway reads one device's part of a gateway's message.
-func (p *Parser) readGateway() error {
-	const shape = `an object such as {"Device A":[{"temperature":21.5}]}`
+// readDevice opens one device's part of a gateway's message, and gives what it says of the device.
+func (p *Parser) readDevice(shape string) (int32, error) {
 	if err := p.wantObject(root, shape); err != nil {
-		return err
+		return absent, err
 	}
 	const name, value = root + 1, root + 2
 	if len(p.tokens) == 1 {
-		return errorAt(int(p.tokens[root].start), "expected "+shape+", found no device")
+		return absent, errorAt(int(p.tokens[root].start), "expected "+shape+", found no device")
 	}
 	if !p.isOnlyMember(root, value) {
 		second := p.tokens[p.tokens[value].next]
-		return errorAt(int(second.start), "the message was not split by device: a second one starts")
+		return absent, errorAt(int(second.start), "the message was not split by device: a second one starts")
 	}
 	p.result.Code, _ = p.text(p.tokens[name])
-	return p.readTelemetry(value, true)
+	return value, nil
 }

@@ -6,16 +6,9 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
-
-	"golang.org/x/time/rate"
 )
 
 const maxBands = 8
-
-// Never is the wait for more than a rate allows at once.
-const Never = rate.InfDuration
 
 // Rate is a set of limits that must all hold. The zero Rate is no limit.
 type Rate struct{ bands []band }
@@ -49,6 +42,9 @@ func positive(text string) int {
 	return int(number)
 }
 
+// IsSet tells whether r limits anything.
+func (r Rate) IsSet() bool { return len(r.bands) > 0 }
+
 // String gives the text that Parse reads.
 func (r Rate) String() string {
 	pairs := make([]string, len(r.bands))
@@ -62,50 +58,4 @@ func (r Rate) String() string {
 func (r *Rate) UnmarshalText(text []byte) (err error) {
 	*r, err = Parse(string(text))
 	return err
-}
-
-// Limiter is safe for concurrent use. A nil one allows everything.
-type Limiter struct {
-	mu      sync.Mutex
-	buckets []*rate.Limiter
-}
-
-// NewLimiter starts with full buckets. It gives nil if r is no limit.
-func (r Rate) NewLimiter() *Limiter {
-	if len(r.bands) == 0 {
-		return nil
-	}
-	l := &Limiter{}
-	for _, b := range r.bands {
-		l.buckets = append(l.buckets, rate.NewLimiter(rate.Limit(b.count)/rate.Limit(b.seconds), b.count))
-	}
-	return l
-}
-
-// Allow takes n if it can do so now.
-func (l *Limiter) Allow(n int) bool { return l.Take(n) == 0 }
-
-// Take takes n and gives 0, or takes nothing and tells how long to wait before
-// asking again. That is Never if n is larger than a count of the rate.
-func (l *Limiter) Take(n int) (wait time.Duration) {
-	if l == nil {
-		return 0
-	}
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	now := time.Now()
-	for _, bucket := range l.buckets {
-		if n > bucket.Burst() {
-			return Never
-		}
-		if missing := float64(n) - bucket.TokensAt(now); missing > 0 {
-			wait = max(wait, time.Duration(missing/float64(bucket.Limit())*float64(time.Second))+1)
-		}
-	}
-	if wait == 0 {
-		for _, bucket := range l.buckets {
-			bucket.AllowN(now, n)
-		}
-	}
-	return wait
 }

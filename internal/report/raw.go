@@ -22,11 +22,18 @@ type Raw struct {
 	// Refusal says why ingress did not take the payload. It is empty for most reports.
 	Refusal string
 
-	// Profile is set for a report from an outside broker, whose Sender is no
-	// device. It names the profile under which an unknown code is registered.
+	// Profile is set where a profile, and not the topic alone, gave the report its
+	// meaning. From an outside broker, whose Sender is no device, it names the
+	// profile under which an unknown code is registered. See also OnOwnTopic.
 	Profile string
 	// CodeInTopic marks such a report whose payload is plain telemetry, and names no device.
 	CodeInTopic bool
+}
+
+// OnOwnTopic tells that the topic matched, on arrival, a filter of its sender's
+// Profile: that for telemetry with CodeInTopic, and else that for attributes.
+func (r *Raw) OnOwnTopic() bool {
+	return r.Profile != "" && r.Device == r.Sender && r.Device != uuid.Nil
 }
 
 // Size is about how many bytes the report takes in memory.
