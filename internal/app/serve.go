@@ -6,6 +6,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"sync"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -16,9 +17,24 @@ import (
 // requestGrace is how long requests under way may take once a shutdown has begun.
 const requestGrace = 3 * time.Second
 
+// Listener is a further one for HTTP, or else for MQTT.
+type Listener struct {
+	net.Listener
+	MQTT bool
+}
+
 // Serve runs Millrace until ctx ends or a listener fails. It stops intake first
 // and the pipeline afterwards; when it returns, the stores are no longer in use.
-func (a *App) Serve(ctx context.Context, httpListener, mqttListener net.Listener) error {
+func (a *App) Serve(ctx context.Context, httpListener, mqttListener net.Listener, further ...Listener) error {
+	forHTTP, forMQTT := []net.Listener{httpListener}, []net.Listener{mqttListener}
+	for _, listener := range further {
+		if listener.MQTT {
+			forMQTT = append(forMQTT, listener.Listener)
+		} else {
+			forHTTP = append(forHTTP, listener.Listener)
+		}
+	}
+
 	working, stopWorking := context.WithCancel(context.WithoutCancel(ctx))
 	var workers errgroup.Group
 	workers.Go(func() error { return a.Outbox.Run(working) })
@@ -31,8 +47,8 @@ func (a *App) Serve(ctx context.Context, httpListener, mqttListener net.Listener
 	}
 
 	listeners, ctx := errgroup.WithContext(ctx)
-	listeners.Go(func() error { return a.serveHTTP(ctx, httpListener) })
-	listeners.Go(func() error { return a.serveMQTT(ctx, mqttListener) })
+	listeners.Go(func() error { return serveHTTP(ctx, rest.New(a.Services), forHTTP) })
+	listeners.Go(func() error { return a.serveMQTT(ctx, forMQTT) })
 	listeners.Go(func() error { a.brokers.Run(ctx); return nil })
 	a.ready.Store(true)
 	<-ctx.Done()
@@ -42,36 +58,67 @@ func (a *App) Serve(ctx context.Context, httpListener, mqttListener net.Listener
 	return errors.Join(err, workers.Wait())
 }
 
-func (a *App) serveMQTT(ctx context.Context, listener net.Listener) error {
-	server := a.newMQTT()
-	defer server.Close()
-	context.AfterFunc(ctx, server.Close)
-	return server.Serve(listener)
+// serveAll serves each listener until ctx ends or one fails. It then calls stop, which must end every serve.
+func serveAll(ctx context.Context, listeners []net.Listener, serve func(net.Listener) error, stop func()) error {
+	serving, ctx := errgroup.WithContext(ctx)
+	for _, listener := range listeners {
+		serving.Go(func() error { return serve(listener) })
+	}
+	<-ctx.Done()
+	stop()
+	return serving.Wait()
 }
 
-func (a *App) serveHTTP(ctx context.Context, listener net.Listener) error {
+func (a *App) serveMQTT(ctx context.Context, listeners []net.Listener) error {
+	server := a.newMQTT()
+	return serveAll(ctx, listeners, server.Serve, server.Close)
+}
+
+// serveHTTP returns once no handler runs, not even a WebSocket's, which http.Server has forgotten.
+func serveHTTP(ctx context.Context, handler http.Handler, listeners []net.Listener) error {
 	requests, cancelRequests := context.WithCancel(context.WithoutCancel(ctx))
+	handlers := &gate{handler: handler}
+	defer handlers.close()
 	defer cancelRequests()
 	server := &http.Server{
-		Handler:           rest.New(a.Services),
+		Handler:           handlers,
 		BaseContext:       func(net.Listener) context.Context { return requests },
 		ReadHeaderTimeout: 10 * time.Second,
 		ReadTimeout:       2 * time.Minute,
 		IdleTimeout:       2 * time.Minute,
 		ErrorLog:          slog.NewLogLogger(slog.Default().Handler(), slog.LevelWarn),
 	}
-	failed := make(chan error, 1)
-	go func() { failed <- server.Serve(listener) }()
-	var err error
-	select {
-	case err = <-failed:
-	case <-ctx.Done():
+	serve := func(listener net.Listener) error {
+		if err := server.Serve(listener); !errors.Is(err, http.ErrServerClosed) {
+			return err
+		}
+		return nil
 	}
-	defer time.AfterFunc(requestGrace, cancelRequests).Stop()
-	patience, giveUp := context.WithTimeout(context.WithoutCancel(ctx), 2*requestGrace)
-	defer giveUp()
-	if server.Shutdown(patience) != nil {
-		return errors.Join(err, server.Close())
-	}
-	return err
+	return serveAll(ctx, listeners, serve, func() {
+		defer time.AfterFunc(requestGrace, cancelRequests).Stop()
+		patience, giveUp := context.WithTimeout(context.WithoutCancel(ctx), 2*requestGrace)
+		defer giveUp()
+		if server.Shutdown(patience) != nil {
+			_ = server.Close() // it could only fail on the listeners, which Shutdown has closed
+		}
+	})
 }
+
+// gate lets requests through to a handler until it is closed.
+type gate struct {
+	handler http.Handler
+	// inside is shared by the requests under way. Unlike a WaitGroup, it can turn a latecomer away.
+	inside sync.RWMutex
+}
+
+func (g *gate) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if !g.inside.TryRLock() {
+		w.WriteHeader(http.StatusServiceUnavailable)
+		return
+	}
+	defer g.inside.RUnlock()
+	g.handler.ServeHTTP(w, r)
+}
+
+// close waits for the requests under way.
+func (g *gate) close() { g.inside.Lock() }
