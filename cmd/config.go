@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"log/slog"
 	"os"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/urfave/cli/v3"
@@ -23,6 +25,8 @@ import (
 // maxReportBytes is the most that --max-report-bytes can be: the limit of any HTTP body.
 const maxReportBytes = 16 << 20
 
+const defaultCallOrder = "BURST"
+
 // The categories of flags.
 const (
 	limits  = "Limits"
@@ -31,25 +35,27 @@ const (
 
 // config is the settings of serve.
 type config struct {
-	data, http, mqtt string
-	demo             bool
-	changeStores     bool
-	postgres, mongo  string
-	influx           influxseries.Options
-	redis            redislatest.Options
-	declaredPorts    []fieldbus.PortConfig
+	data            string
+	demo            bool
+	changeStores    bool
+	postgres, mongo string
+	influx          influxseries.Options
+	redis           redislatest.Options
+	declaredPorts   []fieldbus.PortConfig
+	network
 	app.Settings
 }
 
 func serveFlags() []cli.Flag {
 	defaults := model.DefaultLimits
-	return []cli.Flag{
+	return append([]cli.Flag{
 		&cli.StringFlag{Name: "config", Sources: variable("config"), Usage: "a YAML `FILE` whose keys are these flags, ports and brokers"},
 		dataFlag(),
 		httpFlag(),
 		&cli.StringFlag{Name: "mqtt", Sources: variable("mqtt"), Value: "127.0.0.1:1883", Usage: "the `ADDRESS` that devices publish to"},
 		&cli.BoolFlag{Name: "demo", Sources: variable("demo"), Usage: "run a simulated plant, in a tenant of its own"},
 		durationFlag("archive-every", "", 10*time.Minute, "time between archive runs"),
+		callOrderFlag(),
 		&cli.StringFlag{Name: "log-format", Sources: variable("log-format"), Value: "text", Usage: "text or json"},
 		&cli.StringFlag{Name: "log-level", Sources: variable("log-level"), Value: "info", Usage: "debug, info, warn or error"},
 		serverFlag("postgres", "", "PostgreSQL's `URL`, for entities, switches and traces"),
@@ -70,11 +76,25 @@ func serveFlags() []cli.Flag {
 		limitFlag("max-nesting", defaults.Nesting, 1000, "levels of JSON in a report"),
 		limitFlag("max-key-bytes", defaults.KeyBytes, 4096, "length of a key"),
 		limitFlag("max-device-keys", defaults.KeysPerDevice, 10_000_000, "different keys of one device"),
-	}
+	}, networkFlags()...)
 }
 
 func httpFlag() cli.Flag {
 	return &cli.StringFlag{Name: "http", Sources: variable("http"), Value: "127.0.0.1:8080", Usage: "the `ADDRESS` of the REST API"}
+}
+
+func callOrderFlag() cli.Flag {
+	orders := []string{defaultCallOrder, "SEQUENTIAL_ON_ACK_FROM_DEVICE", "SEQUENTIAL_ON_RESPONSE_FROM_DEVICE"}
+	choices := strings.Join(orders, ", ")
+	return &cli.StringFlag{
+		Name: "rpc-order", Sources: variable("rpc-order"), Value: defaultCallOrder, Usage: "the `ORDER` in which a device's pending calls go out: " + choices,
+		Validator: func(order string) error {
+			if !slices.Contains(orders, order) {
+				return errors.New("it must be one of " + choices)
+			}
+			return nil
+		},
+	}
 }
 
 // serverFlag hides a value that is empty by default: help would show that of its variable, with any password.
@@ -99,12 +119,16 @@ func durationFlag(name, category string, value time.Duration, usage string) cli.
 func limitFlag(name string, value, most int, usage string) cli.Flag {
 	return &cli.IntFlag{
 		Name: name, Sources: variable(name), Category: limits, Value: value, Usage: usage, Config: cli.IntegerConfig{Base: 10},
-		Validator: func(count int) error {
-			if count < 1 || count > most {
-				return fmt.Errorf("it must be from 1 to %d", most)
-			}
-			return nil
-		},
+		Validator: fromOneTo(most),
+	}
+}
+
+func fromOneTo(most int) func(int) error {
+	return func(count int) error {
+		if count < 1 || count > most {
+			return fmt.Errorf("it must be from 1 to %d", most)
+		}
+		return nil
 	}
 }
 
@@ -126,6 +150,10 @@ func readConfig(command *cli.Command) (config, error) {
 	if err != nil {
 		return config{}, fmt.Errorf("--tls-ca: %w", err)
 	}
+	reached, err := readNetwork(command)
+	if err != nil {
+		return config{}, err
+	}
 	return config{
 		postgres: command.String("postgres"), mongo: command.String("mongo"), changeStores: command.Bool(changeStoresFlag),
 		redis: redislatest.Options{URL: command.String("redis"), TLS: trusted},
@@ -134,9 +162,9 @@ func readConfig(command *cli.Command) (config, error) {
 			Org: command.String("influx-org"), Bucket: command.String("influx-bucket"), TLS: trusted,
 		},
 		declaredPorts: declared.Ports,
-		data:          command.String("data"), http: command.String("http"), mqtt: command.String("mqtt"), demo: command.Bool("demo"),
+		data:          command.String("data"), network: reached, demo: command.Bool("demo"),
 		Settings: app.Settings{
-			ArchiveEvery: command.Duration("archive-every"), Ports: ports, Brokers: declared.Brokers,
+			ArchiveEvery: command.Duration("archive-every"), Ports: ports, Brokers: declared.Brokers, CallOrder: command.String("rpc-order"),
 			KeepTraces: tracelog.Retention{Age: command.Duration("trace-age"), Bytes: int64(command.Int("trace-megabytes")) << 20},
 			Limits: model.Limits{
 				ReportBytes: command.Int("max-report-bytes"), Nesting: command.Int("max-nesting"),

@@ -29,7 +29,7 @@ const minFreeBytes = 1 << 30
 
 func doctorCommand() *cli.Command {
 	return &cli.Command{
-		Name: "doctor", Usage: "Check the configuration, the servers, serial ports and the disk", Flags: serveFlags(),
+		Name: "doctor", Usage: "Check the configuration, the listeners, servers, serial ports and the disk", Flags: serveFlags(),
 		Description: "Give it the settings of serve. The server may be running. It fails if a check does.",
 		Action: func(ctx context.Context, command *cli.Command) error {
 			settings, err := readConfig(command)
@@ -72,19 +72,11 @@ func (c *config) checks() (checks []health.Server) {
 			checks = append(checks, health.Server{Name: name, Check: check})
 		}
 	}
-	running := c.serverIsRunning()
 	add(true, "configuration", func(context.Context) (string, error) { return "every setting is known and valid", nil })
 	add(true, "disk", c.checkDisk)
 	add(true, "stores", c.checkStores)
-	for _, listener := range [][2]string{{"http", c.http}, {"mqtt", c.mqtt}} {
-		add(!running, listener[0], func(context.Context) (string, error) {
-			opened, err := listen(listener[0], listener[1])
-			if err != nil {
-				return "", err
-			}
-			return listener[1] + " is free", opened.Close()
-		})
-	}
+	checks = append(checks, c.network.checks(c.serverIsRunning())...)
+	add(c.CallOrder != defaultCallOrder, "rpc-order", func(context.Context) (string, error) { return c.CallOrder, nil })
 	add(c.postgres != "", "postgres", func(ctx context.Context) (string, error) { return postgres.Check(ctx, c.postgres) })
 	add(c.influx.URL != "", "influx", func(ctx context.Context) (string, error) { return checkOnce(ctx, influxseries.Open, c.influx) })
 	add(c.redis.URL != "", "redis", func(ctx context.Context) (string, error) {

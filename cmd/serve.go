@@ -14,6 +14,7 @@ import (
 
 	"github.com/millrace/millrace/internal/app"
 	"github.com/millrace/millrace/internal/demo"
+	"github.com/millrace/millrace/internal/listen"
 	"github.com/millrace/millrace/internal/setup"
 )
 
@@ -41,21 +42,21 @@ func serveCommand() *cli.Command {
 }
 
 func serve(ctx context.Context, settings config, out io.Writer) (err error) {
+	certificate, err := settings.loadCertificate()
+	if err != nil {
+		return err
+	}
 	opened, err := openStores(ctx, settings)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, opened.Close()) }()
-	httpListener, err := listen("http", settings.http)
+	listeners, err := settings.open(certificate)
 	if err != nil {
 		return err
 	}
-	defer httpListener.Close()
-	mqttListener, err := listen("mqtt", settings.mqtt)
-	if err != nil {
-		return err
-	}
-	defer mqttListener.Close()
+	defer closeListeners(listeners)
+	httpListener, mqttListener := listeners[0], listeners[1]
 
 	server, err := app.Open(ctx, opened.Stores, settings.Settings)
 	if err != nil {
@@ -68,10 +69,10 @@ func serve(ctx context.Context, settings config, out io.Writer) (err error) {
 		return err
 	}
 	httpURL, mqttAddress := "http://"+reachable(httpListener.Addr()), reachable(mqttListener.Addr())
-	printBanner(out, settings, httpListener.Addr(), mqttListener.Addr())
+	printBanner(out, settings, listeners, certificate)
 
 	running, ctx := errgroup.WithContext(ctx)
-	running.Go(func() error { return server.Serve(ctx, httpListener, mqttListener) })
+	running.Go(func() error { return server.Serve(ctx, httpListener, mqttListener, listeners[2:]...) })
 	if settings.demo {
 		running.Go(func() error {
 			runDemo(ctx, demo.Config{HTTP: httpURL, MQTT: mqttAddress}, settings.in(demoKeyFile))
@@ -79,14 +80,6 @@ func serve(ctx context.Context, settings config, out io.Writer) (err error) {
 		})
 	}
 	return running.Wait()
-}
-
-func listen(flag, address string) (net.Listener, error) {
-	listener, err := net.Listen("tcp", address)
-	if err != nil {
-		return nil, fmt.Errorf("%w; choose another address with --%s HOST:PORT", err, flag)
-	}
-	return listener, nil
 }
 
 // reachable gives the address at which this machine reaches a listener.
@@ -118,13 +111,31 @@ func ensureUsers(ctx context.Context, users setup.Setup, settings config, out io
 	return err
 }
 
-func printBanner(out io.Writer, settings config, http, mqtt net.Addr) {
-	fmt.Fprintf(out, "\nMillrace is running.\n  HTTP     http://%s\n  MQTT     %s\n  Data     %s\n  API key  %s\n",
-		http, mqtt, settings.data, settings.in(adminKeyFile))
-	if settings.demo {
-		fmt.Fprintf(out, "  Demo     a simulated plant reports to the tenant of %s; its API key is %s\n", demoEmail, settings.in(demoKeyFile))
+func printBanner(out io.Writer, settings config, listeners []app.Listener, certificate *listen.Certificate) {
+	line := func(label, text string) { fmt.Fprintf(out, "  %-9s%s\n", label, text) }
+	fmt.Fprintln(out, "\nMillrace is running.")
+	for i, e := range settings.endpoints() {
+		line(e.label, e.scheme+listeners[i].Addr().String())
 	}
-	if httpAt, mqttAt := http.(*net.TCPAddr), mqtt.(*net.TCPAddr); httpAt.IP.IsLoopback() || mqttAt.IP.IsLoopback() {
+	if certificate != nil {
+		description, err := certificate.Check()
+		if err != nil {
+			description = err.Error() // devices that check no dates can still report
+		}
+		line("TLS", description)
+	}
+	if len(settings.proxies) > 0 {
+		line("Proxies", settings.describeProxies())
+	}
+	if settings.CallOrder != defaultCallOrder {
+		line("RPC", settings.CallOrder)
+	}
+	line("Data", settings.data)
+	line("API key", settings.in(adminKeyFile))
+	if settings.demo {
+		line("Demo", "a simulated plant reports to the tenant of "+demoEmail+"; its API key is "+settings.in(demoKeyFile))
+	}
+	if httpAt, mqttAt := listeners[0].Addr().(*net.TCPAddr), listeners[1].Addr().(*net.TCPAddr); httpAt.IP.IsLoopback() || mqttAt.IP.IsLoopback() {
 		fmt.Fprintf(out, "Only this machine can reach 127.0.0.1. To open both to the network, without TLS: --http :%d --mqtt :%d\n", httpAt.Port, mqttAt.Port)
 	}
 	fmt.Fprintln(out)
