@@ -1,6 +1,7 @@
 // Package bench loads a server with MQTT reports and times them from the first
 // publish until the last is stored. It drives Millrace, directly or behind
-// an outside broker, or a plain broker.
+// an outside broker, or a plain broker. Its further parts time Millrace's
+// queries, connections, calls and gateway batches against their targets.
 package bench
 
 import (
@@ -104,10 +105,8 @@ func awaitStored(ctx context.Context, target server, acknowledged int64, progres
 			fmt.Fprintf(progress, "waiting for %d reports to be stored\n", remaining)
 			shown = time.Now()
 		}
-		select {
-		case <-time.After(min(shortest+time.Duration(remaining)*perReport, longest)):
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := pause(ctx, min(shortest+time.Duration(remaining)*perReport, longest)); err != nil {
+			return err
 		}
 	}
 }

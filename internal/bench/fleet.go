@@ -10,6 +10,11 @@ import (
 const (
 	deviceTopic  = "v1/devices/me/telemetry"
 	gatewayTopic = "client/device/ambient"
+	batchTopic   = "v1/gateway/telemetry"
+	callFilter   = "v1/devices/me/rpc/request/+"
+
+	// pointsPerReport counts temperature, humidity and seq.
+	pointsPerReport = 3
 
 	// A temperature wanders between 15 and 45 degrees, except in a report that is to raise the alarm.
 	alarmAbove, clearBelow = 80, 78
@@ -36,6 +41,8 @@ type device struct {
 	sent                  int64
 	lastMicros            int64
 	temperature, humidity int64 // in hundredths
+	// steady holds both still, so that answers about them can be checked while reports go on.
+	steady bool
 
 	probe     bool
 	alarming  bool
@@ -76,8 +83,10 @@ func (f *fleet) span() (from, to int64) {
 func (d *device) advance(nowMicros int64, due time.Duration) {
 	d.sent++
 	d.lastMicros = max(nowMicros, d.lastMicros+1)
-	d.temperature = wander(d.temperature, 15_00, 45_00)
-	d.humidity = wander(d.humidity, 20_00, 80_00)
+	if !d.steady {
+		d.temperature = wander(d.temperature, 15_00, 45_00)
+		d.humidity = wander(d.humidity, 20_00, 80_00)
+	}
 	// The report before an alarming one is always normal. It clears the alarm, even one that an earlier run left.
 	d.alarming = d.probe && !d.alarming && d.sent > 1 && due >= d.nextAlarm
 	if d.alarming {
@@ -89,14 +98,20 @@ func wander(value, least, most int64) int64 { return min(max(value+rand.Int64N(7
 
 // appendPayload writes the current report in the form that its topic takes.
 func (d *device) appendPayload(payload []byte) []byte {
-	if d.topic == gatewayTopic {
-		payload = append(append(payload, `{"deviceCode":"`...), d.name...)
-		payload = strconv.AppendInt(append(payload, `","ts":`...), d.lastMicros, 10)
-		payload = append(payload, `,"data":`...)
-	} else {
-		payload = strconv.AppendInt(append(payload, `{"ts":`...), d.lastMicros, 10)
-		payload = append(payload, `,"values":`...)
+	if d.topic != gatewayTopic {
+		return d.appendTelemetry(payload)
 	}
+	payload = append(append(payload, `{"deviceCode":"`...), d.name...)
+	payload = strconv.AppendInt(append(payload, `","ts":`...), d.lastMicros, 10)
+	return append(d.appendValues(append(payload, `,"data":`...)), '}')
+}
+
+func (d *device) appendTelemetry(payload []byte) []byte {
+	payload = strconv.AppendInt(append(payload, `{"ts":`...), d.lastMicros, 10)
+	return append(d.appendValues(append(payload, `,"values":`...)), '}')
+}
+
+func (d *device) appendValues(payload []byte) []byte {
 	temperature := d.temperature
 	if d.alarming {
 		temperature = alarmingHundredths
@@ -104,7 +119,7 @@ func (d *device) appendPayload(payload []byte) []byte {
 	payload = appendHundredths(append(payload, `{"temperature":`...), temperature)
 	payload = appendHundredths(append(payload, `,"humidity":`...), d.humidity)
 	payload = strconv.AppendInt(append(payload, `,"seq":`...), d.sent, 10)
-	return append(payload, "}}"...)
+	return append(payload, '}')
 }
 
 func appendHundredths(text []byte, value int64) []byte {

@@ -27,17 +27,23 @@ func upperBound(bucket int) time.Duration {
 	return time.Duration(bucket-shift<<precisionBits+1)<<shift - 1
 }
 
-func (h *histogram) summary() Latency {
-	var samples int64
+func (h *histogram) samples() (count int64) {
 	for i := range h.buckets {
-		samples += h.buckets[i].Load()
+		count += h.buckets[i].Load()
 	}
-	quantileMs := func(q float64) float64 {
-		remaining, bucket := int64(math.Ceil(q*float64(samples))), 0
-		for ; remaining > h.buckets[bucket].Load(); bucket++ {
-			remaining -= h.buckets[bucket].Load()
-		}
-		return float64(upperBound(bucket).Microseconds()) / 1e3
+	return count
+}
+
+func (h *histogram) quantileMs(q float64) float64 {
+	remaining, bucket := int64(math.Ceil(q*float64(h.samples()))), 0
+	for ; remaining > h.buckets[bucket].Load(); bucket++ {
+		remaining -= h.buckets[bucket].Load()
 	}
-	return Latency{Samples: samples, P50Ms: quantileMs(0.5), P99Ms: quantileMs(0.99), MaxMs: quantileMs(1)}
+	return milliseconds(upperBound(bucket))
+}
+
+func milliseconds(d time.Duration) float64 { return float64(d.Microseconds()) / 1e3 }
+
+func (h *histogram) summary() Latency {
+	return Latency{Samples: h.samples(), P50Ms: h.quantileMs(0.5), P99Ms: h.quantileMs(0.99), MaxMs: h.quantileMs(1)}
 }

@@ -27,6 +27,8 @@ type load struct {
 	fleet      *fleet
 	publishers []*publisher
 	start      time.Time
+	// over ends the run ahead of its Duration.
+	over atomic.Bool
 
 	acknowledged, alarmsRaised atomic.Int64
 	ackLatency, alarmLatency   histogram
@@ -36,8 +38,8 @@ func connect(ctx context.Context, options Options, devices *fleet) (*load, error
 	l := &load{Options: options, fleet: devices, publishers: make([]*publisher, options.connections())}
 	run := rand.Text()[:6] // so that client ids take over nobody's connection
 	err := forEach(ctx, len(l.publishers), func(ctx context.Context, i int) error {
-		sender, filter := l.senderOf(i)
-		session, err := dial(ctx, l.MQTT, fmt.Sprintf("bench%s%d", run, i), sender.token, filter)
+		sender, filters := l.senderOf(i)
+		session, err := dial(ctx, l.MQTT, login{clientID: fmt.Sprintf("bench%s%d", run, i), token: sender.token, filters: filters})
 		if err != nil {
 			return fmt.Errorf("connect %s to MQTT at %s: %w", sender.name, l.MQTT, err)
 		}
@@ -52,17 +54,17 @@ func connect(ctx context.Context, options Options, devices *fleet) (*load, error
 }
 
 // senderOf tells who makes a connection, and where that connection hears the alarms' commands, if it does.
-func (l *load) senderOf(connection int) (sender *device, filter string) {
+func (l *load) senderOf(connection int) (sender *device, filters []string) {
 	d := l.fleet.devices[connection]
 	switch {
 	case l.Gateway && d.probe:
-		return l.fleet.gateway, "v1/gateway/rpc"
+		return l.fleet.gateway, []string{"v1/gateway/rpc"}
 	case l.Gateway:
-		return l.fleet.gateway, ""
+		return l.fleet.gateway, nil
 	case d.probe:
-		return d, "v1/devices/me/rpc/request/+"
+		return d, []string{callFilter}
 	default:
-		return d, ""
+		return d, nil
 	}
 }
 
@@ -117,7 +119,7 @@ func (l *load) due(number int64) time.Duration {
 
 // includes tells whether a report is still part of the run at the given time since the start.
 func (l *load) includes(number int64, now time.Duration) bool {
-	return number < l.Reports || now < l.Duration
+	return number < l.Reports || now < l.Duration && !l.over.Load()
 }
 
 // forEach calls work for 0 to count-1, a few at a time, until one fails.

@@ -43,17 +43,29 @@ type packet struct {
 	body   []byte // valid until the next read
 }
 
-// dial connects, with token as the user name if there is one, and subscribes to filter if there is one.
-func dial(ctx context.Context, address, clientID, token, filter string) (*session, error) {
+// login is what a client says on connecting.
+type login struct {
+	clientID string
+	// token is the user name, if there is one.
+	token string
+	// filters are subscribed to one by one, at qos.
+	filters []string
+	qos     byte
+	// from is the local address, if it matters.
+	from net.Addr
+}
+
+// dial returns once the broker has granted the whole login.
+func dial(ctx context.Context, address string, who login) (*session, error) {
 	ctx, cancel := context.WithTimeout(ctx, handshakeTimeout)
 	defer cancel()
-	conn, err := new(net.Dialer).DialContext(ctx, "tcp", address)
+	conn, err := (&net.Dialer{LocalAddr: who.from}).DialContext(ctx, "tcp", address)
 	if err != nil {
 		return nil, err
 	}
 	keep := context.AfterFunc(ctx, func() { _ = conn.Close() })
 	s := &session{Conn: conn, buffer: make([]byte, readBufferBytes)}
-	err = s.handshake(clientID, token, filter)
+	err = s.handshake(who)
 	if !keep() {
 		return nil, fmt.Errorf("no answer to CONNECT: %w", ctx.Err())
 	}
@@ -63,21 +75,26 @@ func dial(ctx context.Context, address, clientID, token, filter string) (*sessio
 	return s, nil
 }
 
-func (s *session) handshake(clientID, token, filter string) error {
-	const level311, cleanSession, hasUserName, refusedFilter = 4, 0x02, 0x80, 0x80
-	flags, names := byte(cleanSession), appendString(nil, clientID)
-	if token != "" {
-		flags, names = flags|hasUserName, appendString(names, token)
+func (s *session) handshake(who login) error {
+	const level311, cleanSession, hasUserName = 4, 0x02, 0x80
+	flags, names := byte(cleanSession), appendString(nil, who.clientID)
+	if who.token != "" {
+		flags, names = flags|hasUserName, appendString(names, who.token)
 	}
 	body := binary.BigEndian.AppendUint16(append(appendString(nil, "MQTT"), level311, flags), keepAliveSeconds)
 	code, err := s.request(packet{packetConnect, append(body, names...)}, packetConnack)
 	if err == nil && code != 0 {
 		return fmt.Errorf("the broker refused the connection with code %d", code)
 	}
-	if err != nil || filter == "" {
-		return err
+	for i := 0; err == nil && i < len(who.filters); i++ {
+		err = s.subscribe(who.filters[i], who.qos)
 	}
-	code, err = s.request(packet{packetSubscribe, append(appendString([]byte{0, 1}, filter), 0)}, packetSuback)
+	return err
+}
+
+func (s *session) subscribe(filter string, qos byte) error {
+	const refusedFilter = 0x80
+	code, err := s.request(packet{packetSubscribe, append(appendString([]byte{0, 1}, filter), qos)}, packetSuback)
 	if err == nil && code == refusedFilter {
 		return fmt.Errorf("the broker refused a subscription to %s", filter)
 	}
@@ -89,15 +106,24 @@ func (s *session) request(question packet, answerHeader byte) (code byte, err er
 	if _, err := s.Write(appendPacket(nil, question)); err != nil {
 		return 0, err
 	}
+	answer, err := s.await(answerHeader)
+	if err != nil {
+		return 0, err
+	}
+	return answer.body[len(answer.body)-1], nil
+}
+
+// await passes over packets until one has the header and a body.
+func (s *session) await(header byte) (packet, error) {
 	for {
-		answer, ok := s.next()
+		arrived, ok := s.next()
 		switch {
 		case !ok:
 			if err := s.fill(); err != nil {
-				return 0, fmt.Errorf("read the broker's answer: %w", err)
+				return packet{}, fmt.Errorf("read the broker's answer: %w", err)
 			}
-		case answer.header == answerHeader && len(answer.body) > 0:
-			return answer.body[len(answer.body)-1], nil
+		case arrived.header == header && len(arrived.body) > 0:
+			return arrived, nil
 		}
 	}
 }
@@ -141,6 +167,11 @@ func (p packet) payload() []byte {
 		return nil
 	}
 	return p.body[min(2+int(binary.BigEndian.Uint16(p.body)), len(p.body)):]
+}
+
+// appendPublishHead writes what comes before the payload in the body of a PUBLISH at QoS 1.
+func appendPublishHead(body []byte, topic string, id uint16) []byte {
+	return binary.BigEndian.AppendUint16(appendString(body, topic), id)
 }
 
 func appendPacket(out []byte, p packet) []byte {

@@ -95,7 +95,7 @@ func (p *publisher) appendReport(nowMicros int64, due time.Duration) {
 	}
 	id := p.freeIDs[len(p.freeIDs)-1]
 	p.freeIDs, p.sentAt[id-1] = p.freeIDs[:len(p.freeIDs)-1], due
-	p.body = d.appendPayload(binary.BigEndian.AppendUint16(appendString(p.body[:0], d.topic), id))
+	p.body = d.appendPayload(appendPublishHead(p.body[:0], d.topic, id))
 	p.out = appendPacket(p.out, packet{packetPublishQoS1, p.body})
 }
 
