@@ -17,6 +17,7 @@ import (
 	"github.com/millrace/millrace/internal/fieldbus"
 	"github.com/millrace/millrace/internal/latest/redislatest"
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/rpc"
 	"github.com/millrace/millrace/internal/series/influxseries"
 	"github.com/millrace/millrace/internal/source"
 	"github.com/millrace/millrace/tracelog"
@@ -24,8 +25,6 @@ import (
 
 // maxReportBytes is the most that --max-report-bytes can be: the limit of any HTTP body.
 const maxReportBytes = 16 << 20
-
-const defaultCallOrder = "BURST"
 
 // The categories of flags.
 const (
@@ -84,10 +83,10 @@ func httpFlag() cli.Flag {
 }
 
 func callOrderFlag() cli.Flag {
-	orders := []string{defaultCallOrder, "SEQUENTIAL_ON_ACK_FROM_DEVICE", "SEQUENTIAL_ON_RESPONSE_FROM_DEVICE"}
+	orders := []string{rpc.Burst, rpc.OnAck, rpc.OnResponse}
 	choices := strings.Join(orders, ", ")
 	return &cli.StringFlag{
-		Name: "rpc-order", Sources: variable("rpc-order"), Value: defaultCallOrder, Usage: "the `ORDER` in which a device's pending calls go out: " + choices,
+		Name: "rpc-order", Sources: variable("rpc-order"), Value: rpc.Burst, Usage: "the `ORDER` in which a device's pending calls go out: " + choices,
 		Validator: func(order string) error {
 			if !slices.Contains(orders, order) {
 				return errors.New("it must be one of " + choices)

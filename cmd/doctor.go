@@ -20,6 +20,7 @@ import (
 	"github.com/millrace/millrace/internal/db/postgres"
 	"github.com/millrace/millrace/internal/health"
 	"github.com/millrace/millrace/internal/latest/redislatest"
+	"github.com/millrace/millrace/internal/rpc"
 	"github.com/millrace/millrace/internal/series/influxseries"
 	"github.com/millrace/millrace/internal/source"
 )
@@ -76,7 +77,7 @@ func (c *config) checks() (checks []health.Server) {
 	add(true, "disk", c.checkDisk)
 	add(true, "stores", c.checkStores)
 	checks = append(checks, c.network.checks(c.serverIsRunning())...)
-	add(c.CallOrder != defaultCallOrder, "rpc-order", func(context.Context) (string, error) { return c.CallOrder, nil })
+	add(c.CallOrder != rpc.Burst, "rpc-order", func(context.Context) (string, error) { return c.CallOrder, nil })
 	add(c.postgres != "", "postgres", func(ctx context.Context) (string, error) { return postgres.Check(ctx, c.postgres) })
 	add(c.influx.URL != "", "influx", func(ctx context.Context) (string, error) { return checkOnce(ctx, influxseries.Open, c.influx) })
 	add(c.redis.URL != "", "redis", func(ctx context.Context) (string, error) {

@@ -15,6 +15,7 @@ import (
 	"github.com/millrace/millrace/internal/app"
 	"github.com/millrace/millrace/internal/demo"
 	"github.com/millrace/millrace/internal/listen"
+	"github.com/millrace/millrace/internal/rpc"
 	"github.com/millrace/millrace/internal/setup"
 )
 
@@ -127,7 +128,7 @@ func printBanner(out io.Writer, settings config, listeners []app.Listener, certi
 	if len(settings.proxies) > 0 {
 		line("Proxies", settings.describeProxies())
 	}
-	if settings.CallOrder != defaultCallOrder {
+	if settings.CallOrder != rpc.Burst {
 		line("RPC", settings.CallOrder)
 	}
 	line("Data", settings.data)
