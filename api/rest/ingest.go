@@ -10,6 +10,7 @@ import (
 
 	"github.com/gin-gonic/gin"
 
+	"github.com/millrace/millrace/internal/device"
 	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/payload"
@@ -17,45 +18,42 @@ import (
 
 const traceHeader = "X-Trace-Id"
 
-var errUnknownToken = newError(http.StatusUnauthorized, codeAuthentication, "No device has this access token")
-
-func (s *server) ingestRoutes() {
-	s.handlePlain(post("/api/v1/{token}/telemetry", public, "Report as the device with this access token"), func(c *gin.Context) {
-		if err := s.ingest(c); err != nil {
-			fail(c, err)
+// ingest journals every body, so that a bad one can be found too, and returns once it is on disk.
+func (s *server) ingest(topic string) deviceHandler {
+	form, _ := payload.FormOfTopic(topic)
+	return func(c *gin.Context, visit *device.Visit) ([]byte, error) {
+		body, size, err := readReport(c.Request, s.Limits.ReportBytes)
+		if err != nil {
+			return nil, model.Invalidf("the body was cut short: %v", err)
 		}
-	})
+		var receipt ingress.Receipt
+		if size > s.Limits.ReportBytes {
+			receipt, err = visit.Sender().RefuseOversized(c.Request.Context(), topic, size)
+		} else {
+			receipt, err = visit.Sender().Submit(c.Request.Context(), topic, body)
+		}
+		if err := awaitReceipt(receipt, err); err != nil {
+			return nil, err
+		}
+		c.Header(traceHeader, receipt.Trace.String())
+		if size > s.Limits.ReportBytes {
+			return nil, newError(http.StatusRequestEntityTooLarge, codeBadRequest,
+				fmt.Sprintf("The report has %d bytes and the limit is %d; trace id %s", size, s.Limits.ReportBytes, receipt.Trace))
+		}
+		if err := checkSyntax(form, body, &payload.Options{Limits: s.Limits, Arrived: receipt.Trace.Arrived}); err != nil {
+			return nil, model.Invalidf("%v; trace id %s", err, receipt.Trace)
+		}
+		return nil, nil
+	}
 }
 
-// ingest journals every body, so that a bad one can be found too, and returns once it is on disk.
-func (s *server) ingest(c *gin.Context) error {
-	device := s.Entities.Directory.DeviceByToken(c.Param("token"))
-	if device == nil {
-		return errUnknownToken
-	}
-	body, size, err := readReport(c.Request, s.Limits.ReportBytes)
-	if err != nil {
-		return model.Invalidf("the body was cut short: %v", err)
-	}
-	var receipt ingress.Receipt
-	if sender := s.Ingress.Sender(device.ID); size > s.Limits.ReportBytes {
-		receipt, err = sender.RefuseOversized(c.Request.Context(), payload.TopicHTTP, size)
-	} else {
-		receipt, err = sender.Submit(c.Request.Context(), payload.TopicHTTP, body)
-	}
-	if errors.Is(err, ingress.ErrUnknownSender) {
-		return errUnknownToken
+// awaitReceipt takes the results of a submission, and tells whether the report is on disk.
+func awaitReceipt(receipt ingress.Receipt, err error) error {
+	if _, limited := errors.AsType[*ingress.LimitError](err); limited || errors.Is(err, ingress.ErrUnknownSender) {
+		return err
 	}
 	if err != nil || receipt.Commit.Err() != nil {
 		return newError(http.StatusServiceUnavailable, codeGeneral, "The report was not stored: send it again")
-	}
-	c.Header(traceHeader, receipt.Trace.String())
-	if size > s.Limits.ReportBytes {
-		return newError(http.StatusRequestEntityTooLarge, codeBadRequest,
-			fmt.Sprintf("The report has %d bytes and the limit is %d; trace id %s", size, s.Limits.ReportBytes, receipt.Trace))
-	}
-	if err := checkSyntax(body, &payload.Options{Limits: s.Limits, Arrived: receipt.Trace.Arrived}); err != nil {
-		return model.Invalidf("%v; trace id %s", err, receipt.Trace)
 	}
 	return nil
 }
@@ -91,10 +89,10 @@ type reportReader struct {
 var readers = sync.Pool{New: func() any { return new(reportReader) }}
 
 // checkSyntax asks n1's parser, since HTTP can tell the sender at once.
-func checkSyntax(body string, options *payload.Options) error {
+func checkSyntax(form payload.Form, body string, options *payload.Options) error {
 	scratch := readers.Get().(*reportReader)
 	defer readers.Put(scratch)
-	result, err := scratch.parser.Parse(scratch.readings[:0], payload.FormTelemetry, body, options)
+	result, err := scratch.parser.Parse(scratch.readings[:0], form, body, options)
 	scratch.readings = result.Readings
 	return err
 }

@@ -9,6 +9,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
@@ -71,7 +72,7 @@ type App struct {
 	ready       atomic.Bool
 }
 
-// Open loads the services. Nothing runs before Serve.
+// Open loads the services. Nothing is taken in before Serve, and the end of ctx is a shutdown.
 func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
 	a := &App{settings: settings, notifier: stores.Notifier, connections: device.NewConnections()}
 	a.Ready = a.ready.Load
@@ -86,6 +87,9 @@ func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.Calls.Fallback(a.fallBack)
+	a.Devices = device.Start(ctx, a.Platform, a.Ingress)
+	a.Entities.OnRevoked(func(id uuid.UUID) { a.Devices.Revoke(id); a.connections.Disconnect(id) })
 	a.Health = health.NewMonitor(slices.Concat(stores.Servers, a.brokerChecks()))
 	a.Metrics = a.newRegistry()
 	return a, nil
@@ -98,7 +102,6 @@ func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
 	if err != nil {
 		return err
 	}
-	a.Entities.OnRevoked(a.connections.Disconnect)
 	a.Alarms.Observe(a.followPeople)
 	if a.Actions, err = action.Open(ctx, stores.DB, a.settings.Ports); err != nil {
 		return err
@@ -106,12 +109,12 @@ func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
 	a.Config = tenantconfig.Service{DB: stores.DB, Entities: a.Entities, Actions: a.Actions}
 	a.Entities.Observe(a.followDeletions)
 	held := func() bool { return !a.Control.Switches().On(runtime.Dispatch) }
-	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a), held)
+	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a.Calls), held)
 	return err
 }
 
-// SendRPC tries the device's own connections, and then the broker that it reports through.
-func (a *App) SendRPC(ctx context.Context, call model.RPC) error {
+// fallBack tries the device's own connections, and then the broker that it reports through.
+func (a *App) fallBack(ctx context.Context, call model.RPC) error {
 	err := a.connections.SendRPC(ctx, call)
 	if errors.Is(err, model.ErrNotListening) {
 		return a.brokers.SendRPC(ctx, call)
@@ -175,6 +178,6 @@ func (a *App) newRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(a.Orchestrator, a.Health, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "millrace_device_connections", Help: "Open connections of devices."},
-			func() float64 { return float64(a.connections.Count()) }))
+			func() float64 { return float64(a.Devices.Connections() + a.connections.Count()) }))
 	return registry
 }

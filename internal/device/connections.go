@@ -1,5 +1,3 @@
-// Package device holds what a connected device may do and be asked, written
-// once for all transports.
 package device
 
 import (
@@ -11,15 +9,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/model"
-)
-
-// maxPerDevice keeps a device that leaks connections from using up everybody's sockets.
-const maxPerDevice = 1024
-
-// The reasons for which Admit refuses a connection.
-var (
-	ErrBadCredentials     = errors.New("credentials match no device")
-	ErrTooManyConnections = errors.New("device has too many connections")
 )
 
 // Connection is one live connection, on any transport. Call and Relay return
