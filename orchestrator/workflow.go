@@ -73,11 +73,11 @@ func (s Services) DeviceReport(lane int) []Step {
 	permit := stages.Permit{Directory: directory}
 	identify := stages.Identify{Directory: directory, Keys: s.Telemetry.NewKeyQuota(s.Limits.KeysPerDevice)}
 	return []Step{
-		{runtime.ParsePayload, Gate, &stages.Parse{Directory: directory, Limits: s.Limits}, nil},
+		{runtime.ParsePayload, Gate, &stages.Parse{Directory: directory, Limits: s.Limits, Replay: lane == Replay}, nil},
 		{runtime.ValidateReport, Gate, stages.Validate{Permit: permit}, permit},
 		{runtime.NormalizeIdentity, Gate, stages.Normalize{Identify: identify, Registry: s.Entities}, identify},
 		{runtime.WriteSeries, Store, &stages.WriteSeries{Store: s.Telemetry}, nil},
-		{runtime.WriteLatest, Store, &stages.WriteLatest{Store: s.Telemetry}, nil},
+		{runtime.WriteLatest, Store, &stages.WriteLatest{Store: s.Telemetry, Attributes: s.Attributes, Activity: s.Activity, Replay: lane == Replay}, nil},
 		{runtime.ProcessAlarm, Effect, &stages.ProcessAlarm{Engine: s.alarmEngine(lane)}, nil},
 		{runtime.Dispatch, Effect, stages.Dispatch{Actions: s.Actions, Outbox: s.Outbox}, nil},
 	}

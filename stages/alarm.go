@@ -26,7 +26,7 @@ func (s *ProcessAlarm) Run(ctx context.Context, batch *Batch) (err error) {
 	batch.OnDiscard = append(batch.OnDiscard, s.discard)
 	batch.Each(func(r *report.Report) {
 		switch settings := &r.Profile.Pipeline; {
-		case err != nil:
+		case err != nil, len(r.Attributes) > 0:
 		case batch.Closing:
 			err = s.Engine.EvaluatePresent(ctx, r)
 		case settings.LimitAlarms && !batch.Again && s.limiter.Wait(r.Device.ID, settings.Limit(), r.Raw.Trace.Arrived) > 0:

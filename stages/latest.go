@@ -26,11 +26,18 @@ const (
 
 // WriteLatest is n5: it moves the latest values forward, once per device and
 // interval. What the limit holds back is written when the interval ends.
+// It also stores client attributes, and notes that the devices are active.
 type WriteLatest struct {
 	Store interface {
 		WriteLatest(ctx context.Context, rows []latest.Row) error
 		SyncLatest(ctx context.Context) error
 	}
+	Attributes AttributeStore
+	Activity   interface {
+		Seen(device uuid.UUID, unixNanos int64)
+	}
+	// Replay marks a stage whose reports are no news of their devices.
+	Replay bool
 
 	limiter runtime.Limiter
 	held    map[uuid.UUID]*heldValues
@@ -48,6 +55,18 @@ type heldValues struct {
 
 // Run implements Stage.
 func (s *WriteLatest) Run(ctx context.Context, batch *Batch) error {
+	if !s.Replay {
+		for _, r := range batch.Reports {
+			s.Activity.Seen(r.Device.ID, r.Raw.Trace.Arrived)
+		}
+	}
+	if err := s.moveLatest(ctx, batch); err != nil {
+		return err
+	}
+	return s.storeAttributes(ctx, batch)
+}
+
+func (s *WriteLatest) moveLatest(ctx context.Context, batch *Batch) error {
 	s.rows, s.entries = s.rows[:0], s.entries[:0]
 	// A batch that is run again must not find its own first try in the way.
 	batch.OnDiscard = append(batch.OnDiscard, func() { s.limiter = runtime.Limiter{} })

@@ -50,7 +50,7 @@ func (s Normalize) Run(ctx context.Context, batch *Batch) error {
 			r.Note("%.100q is the device %q", r.Code, r.Device.Name)
 		}
 		if len(r.Profile.Pipeline.Keys) > 0 {
-			keepReadings(r, "no_valid_reading", func(reading *model.Reading) bool { return renameAndScale(r, reading) })
+			r.Readings = keep(r, r.Readings, "no_valid_reading", func(reading *model.Reading) bool { return renameAndScale(r, reading) })
 		}
 		s.limitKeys(ctx, batch, r)
 	})
@@ -164,11 +164,11 @@ func (s Identify) find(r *report.Report) {
 }
 
 func (s Identify) limitKeys(ctx context.Context, batch *Batch, r *report.Report) {
-	if batch.DryRun {
+	if batch.DryRun || len(r.Readings) == 0 {
 		return
 	}
 	keys := s.Keys.Of(ctx, r.Device.ID)
-	keepReadings(r, "too_many_keys", func(reading *model.Reading) bool {
+	r.Readings = keep(r, r.Readings, "too_many_keys", func(reading *model.Reading) bool {
 		admitted := keys.Admit(reading.Key)
 		if !admitted {
 			r.Note("%q not stored: the device has reached the limit of %d keys (--max-device-keys)", reading.Key, s.Keys.Limit())

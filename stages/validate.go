@@ -29,7 +29,9 @@ func (s Validate) Run(_ context.Context, batch *Batch) error {
 		case r.BrokenClock != "" && r.Profile.Pipeline.RejectBrokenClock:
 			r.Fail("broken_clock: %s", r.BrokenClock)
 		case len(r.Profile.Pipeline.Keys) > 0:
-			keepReadings(r, "no_valid_reading", func(reading *model.Reading) bool { return checkDeclared(r, reading) })
+			valid := func(reading *model.Reading) bool { return checkDeclared(r, reading) }
+			r.Readings = keep(r, r.Readings, "no_valid_reading", valid)
+			r.Attributes = keep(r, r.Attributes, noValidAttribute, valid)
 		}
 	})
 	return nil
@@ -45,36 +47,40 @@ func (s Permit) Run(_ context.Context, batch *Batch) error {
 }
 
 func (s Permit) permit(r *report.Report) bool {
-	if r.Raw.Device != uuid.Nil || r.Raw.Gateway {
+	if r.Raw.Gateway || r.Raw.Device != uuid.Nil && !r.OnGatewayTopic {
 		return true
 	}
 	// A replay finds the sender made a gateway, or the code made its alias.
 	named, _ := resolve(s.Directory, &r.Raw)
 	sender := s.Directory.Device(r.Raw.Sender)
-	if sender != nil && (sender.Gateway || named != nil && named.ID == sender.ID) {
+	if sender != nil && (sender.Gateway || !r.OnGatewayTopic && named != nil && named.ID == sender.ID) {
 		return true
 	}
 	name := r.Raw.Sender.String()
 	if sender != nil {
 		name = sender.Name
 	}
-	r.Fail("not_permitted: %q is not a gateway, so it may not report for %.100q", name, r.Raw.Code)
+	if r.OnGatewayTopic {
+		r.Fail(`not_permitted: %q is not a gateway, so it may not publish to %s; set "gateway":true in its additionalInfo`, name, r.Raw.Topic)
+	} else {
+		r.Fail("not_permitted: %q is not a gateway, so it may not report for %.100q", name, r.Raw.Code)
+	}
 	return false
 }
 
-// keepReadings drops the readings that keep refuses. If none is left the report fails, with the notes that keep made.
-func keepReadings(r *report.Report, cause string, keep func(*model.Reading) bool) {
+// keep drops those of a report's values that are not wanted. If none is left the report fails, with the notes that wanted made.
+func keep(r *report.Report, values []model.Reading, cause string, wanted func(*model.Reading) bool) []model.Reading {
 	kept := 0
-	for i := range r.Readings {
-		if keep(&r.Readings[i]) {
-			r.Readings[kept] = r.Readings[i]
+	for i := range values {
+		if wanted(&values[i]) {
+			values[kept] = values[i]
 			kept++
 		}
 	}
-	if kept == 0 && len(r.Readings) > 0 {
+	if kept == 0 && len(values) > 0 {
 		r.Fail("%s: %s", cause, r.Outcome.Message)
 	}
-	r.Readings = slices.Clip(r.Readings[:kept])
+	return slices.Clip(values[:kept])
 }
 
 func checkDeclared(r *report.Report, reading *model.Reading) bool {

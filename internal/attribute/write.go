@@ -8,6 +8,9 @@ import (
 	"strings"
 	"time"
 
+	"github.com/google/uuid"
+	"gorm.io/gorm"
+
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/live"
@@ -81,25 +84,32 @@ func settle(values []model.Datum, now int64) []model.Datum {
 }
 
 func (s *Service) check(scope model.Scope, values []model.Datum) error {
-	limits := s.sources.Limits
-	if len(values) > limits.KeysPerDevice {
+	if len(values) > s.sources.Limits.KeysPerDevice {
 		return s.tooManyKeys(scope)
 	}
 	for _, datum := range values {
-		switch key := datum.Key; {
-		case strings.TrimSpace(key) == "":
-			return model.Invalidf("an attribute's key is blank")
-		case len(key) > limits.KeyBytes:
-			return model.Invalidf("the key %.40q is over the limit of %d bytes", key, limits.KeyBytes)
-		case !db.Storable(key):
-			return model.Invalidf("the key %.40q holds NUL or is not valid UTF-8", key)
-		case datum.Value.Kind() == model.KindNone:
-			return model.Invalidf("%.40q has no value: delete the attribute instead", key)
-		case len(datum.Value.String()) > limits.ReportBytes:
-			return model.Invalidf("the value of %.40q is over the limit of %d bytes", key, limits.ReportBytes)
+		if err := s.checkDatum(datum); err != nil {
+			return err
 		}
 	}
 	return CheckScope(scope)
+}
+
+func (s *Service) checkDatum(datum model.Datum) error {
+	switch key, limits := datum.Key, s.sources.Limits; {
+	case strings.TrimSpace(key) == "":
+		return model.Invalidf("an attribute's key is blank")
+	case len(key) > limits.KeyBytes:
+		return model.Invalidf("the key %.40q is over the limit of %d bytes", key, limits.KeyBytes)
+	case !db.Storable(key):
+		return model.Invalidf("the key %.40q holds NUL or is not valid UTF-8", key)
+	case datum.Value.Kind() == model.KindNone:
+		return model.Invalidf("%.40q has no value: delete the attribute instead", key)
+	case len(datum.Value.String()) > limits.ReportBytes:
+		return model.Invalidf("the value of %.40q is over the limit of %d bytes", key, limits.ReportBytes)
+	default:
+		return nil
+	}
 }
 
 // checkRoom counts all of a scope's keys only when some are new, so that changing one of many stays cheap.
@@ -115,13 +125,20 @@ func (s *Service) checkRoom(tx *db.Tx, subject auth.Subject, scope model.Scope, 
 	if added == 0 {
 		return nil
 	}
-	if err := inScope(tx.DB, subject.ID, scope).Count(&count).Error; err != nil {
-		return fmt.Errorf("count the attributes of %s: %w", subject.ID, err)
-	}
-	if count+added > int64(s.sources.Limits.KeysPerDevice) {
+	room, err := s.room(tx.DB, subject.ID, scope)
+	if err == nil && added > room {
 		return s.tooManyKeys(scope)
 	}
-	return nil
+	return err
+}
+
+// room is how many more keys a scope can take.
+func (s *Service) room(handle *gorm.DB, entity uuid.UUID, scope model.Scope) (int64, error) {
+	var count int64
+	if err := inScope(handle, entity, scope).Count(&count).Error; err != nil {
+		return 0, fmt.Errorf("count the attributes of %s: %w", entity, err)
+	}
+	return int64(s.sources.Limits.KeysPerDevice) - count, nil
 }
 
 func (s *Service) tooManyKeys(scope model.Scope) error {

@@ -64,18 +64,14 @@ func (s *Sender) Submit(ctx context.Context, topic, message string) (Receipt, er
 	return receipt, err
 }
 
-// settleForm gives the form of the message in hand. What the device's profile makes
-// of the topic is journaled with it, so that no later change of the profile alters that.
+// settleForm gives the form of the message in hand.
 func (s *Sender) settleForm(device *model.Device) payload.Form {
 	directory, message := s.entrance.directory, &s.entrance.message
 	if form, _ := payload.FormOfTopic(message.Topic); form != payload.FormUnknown {
 		return form
 	}
-	if profile := directory.Profile(device.ProfileID); profile != nil {
-		if form := payload.FormOfOwnTopic(&profile.MQTT, message.Topic); form != payload.FormUnknown {
-			message.Profile, message.CodeInTopic = profile.Name, form == payload.FormTelemetry
-			return form
-		}
+	if Claim(message, directory.Profile(device.ProfileID)) {
+		return FormOf(message)
 	}
 	if directory.ProfileByTopic(message.Tenant, message.Topic) != nil {
 		return payload.FormPlant

@@ -15,7 +15,7 @@ func TestTheManualsExamples(t *testing.T) {
 		t.Fatal(err)
 	}
 	row := regexp.MustCompile("(?m)^\\| `([{\\[].*?)` \\| (?:(`.*?`) \\||None)")
-	forms := map[string]Form{"Plant": FormPlant, "Gateway": FormGateway}
+	forms := map[string]Form{"Plant": FormPlant, "Gateway": FormGateway, "Attributes": FormAttributes}
 	examples := 0
 	for section := range strings.SplitSeq(string(manual), "\n## ") {
 		form, ok := forms[strings.Fields(section)[0]]

@@ -19,6 +19,7 @@ func seed(f *testing.F) {
 		`{"a":"1.50","b":"-2.5","c":1e-3,"d":[null,{"e":"\ud83d\ude00\n"}],"f":12345678901234567890,"g":null}`,
 		"\xef\xbb\xbf[{a=TRUE;'b':[nan,,x]/**/},{ts:7,v:010}]#\n\x00",
 		`{"A":[{"ts":1780000099,"values":{"v":1},"metadata":{}}],"B":{"v":2}}`,
+		`{"A":{"lot":"007","ts":1,"values":{"v":1}},"B":{"v":,},"C":[{"v":"]"],"D":{}}`,
 		`[{"deviceCode":1,"data":[{"t":1},{"t":2}]},{"data":{"ts":0,"t":1},"deviceCode":"B"}]`,
 	} {
 		f.Add(payload)
@@ -30,7 +31,7 @@ func FuzzParse(f *testing.F) {
 	seed(f)
 	var parser Parser
 	f.Fuzz(func(t *testing.T, payload string) {
-		for _, form := range []Form{FormTelemetry, FormPlant, FormGateway} {
+		for _, form := range []Form{FormTelemetry, FormPlant, FormGateway, FormAttributes, FormGatewayAttributes} {
 			result, err := parser.Parse(nil, form, payload, defaults())
 			shown := append([]string{result.BadTime, result.BrokenClock}, result.Notes...)
 			if err != nil {
@@ -117,13 +118,13 @@ func FuzzSplit(f *testing.F) {
 	seed(f)
 	var parser Parser
 	f.Fuzz(func(t *testing.T, payload string) {
-		for _, form := range []Form{FormPlant, FormGateway} {
+		for _, form := range []Form{FormPlant, FormGateway, FormGatewayAttributes} {
 			parts := Split(nil, form, payload, model.DefaultLimits)
 			if len(parts) == 0 {
 				t.Fatal("the message is lost")
 			}
 			for _, part := range parts {
-				if result, _ := parser.Parse(nil, form, part.Payload, defaults()); result.Code != part.Code {
+				if result, err := parser.Parse(nil, form, part.Payload, defaults()); !agreeOnCode(form, part, result, err) {
 					t.Errorf("%q: Split gives the code %q and Parse %q", part.Payload, part.Code, result.Code)
 				}
 			}
@@ -135,6 +136,30 @@ func FuzzSplit(f *testing.F) {
 		}
 		if shared := mustParse(t, FormGateway, parts[1].Payload, defaults()); !slices.Equal(shared.Readings, alone.Readings) {
 			t.Errorf("after Split: %s; alone: %s", describe(shared.Readings), describe(alone.Readings))
+		}
+	})
+}
+
+// FuzzDamagedDevice checks that whatever one device's member holds, an earlier device keeps its
+// data or the message fails whole, and that damage is never passed over in silence.
+func FuzzDamagedDevice(f *testing.F) {
+	seed(f)
+	var parser Parser
+	f.Fuzz(func(t *testing.T, damage string) {
+		message := `{"A":{"t":1},"B":` + damage + `,"C":{"t":3}}`
+		parts := Split(nil, FormGatewayAttributes, message, model.DefaultLimits)
+		if parts[0] != (Part{"A", `{"A":{"t":1}}`}) && !slices.Equal(parts, []Part{{Payload: message}}) {
+			t.Errorf("the parts are %q", parts)
+		}
+		var whole scanner
+		whole.reset(message, model.DefaultLimits)
+		whole.value()
+		fails := func(part Part) bool {
+			_, err := parser.Parse(nil, FormGatewayAttributes, part.Payload, defaults())
+			return err != nil
+		}
+		if whole.finish() != nil && !slices.ContainsFunc(parts, fails) {
+			t.Errorf("none of %q fails", parts)
 		}
 	})
 }

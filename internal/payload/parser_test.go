@@ -230,6 +230,8 @@ func TestFormOfTopic(t *testing.T) {
 		TopicTelemetry: {FormTelemetry, ""}, TopicHTTP: {FormTelemetry, ""}, "v1/gateway/telemetry": {FormGateway, "default"},
 		"client/device/opticalFiber": {FormPlant, "opticalFiber"}, "client/device/belt/east/2": {FormPlant, "belt"},
 		"client/device/ambient/": {FormPlant, "ambient"}, "client/device/belts": {}, "client/device": {}, TopicTelemetry + "/x": {},
+		"v2/t": {FormTelemetry, ""}, "v2/a/j": {FormAttributes, ""}, "v1/gateway/attributes": {FormGatewayAttributes, "default"},
+		"v2/t/p": {FormProtobuf, ""}, "v2/r/res/p/7": {FormProtobuf, ""}, "v2/a/req/7": {},
 	} {
 		if form, profile := FormOfTopic(topic); form != want.form || profile != want.profile {
 			t.Errorf("FormOfTopic(%q) = %v, %q; want %v", topic, form, profile, want)

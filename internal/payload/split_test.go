@@ -17,8 +17,26 @@ func checkSplit(t *testing.T, form Form, payload string, want ...Part) {
 		t.Errorf("Split(%s) (-want +got):\n%s", payload, diff)
 	}
 	for _, part := range want {
-		if result, _ := new(Parser).Parse(nil, form, part.Payload, defaults()); result.Code != part.Code {
+		if result, err := new(Parser).Parse(nil, form, part.Payload, defaults()); !agreeOnCode(form, part, result, err) {
 			t.Errorf("Parse(%s) gives the code %q, want %q", part.Payload, result.Code, part.Code)
+		}
+	}
+}
+
+// agreeOnCode lets Split name a gateway's device whose part has bad syntax.
+func agreeOnCode(form Form, part Part, result Result, err error) bool {
+	return result.Code == part.Code || form.OfGateway() && err != nil && result.Code == ""
+}
+
+func TestBadSyntaxCostsOnlyItsDevice(t *testing.T) {
+	a, c := Part{"A", `{"A":{"t":1}}`}, Part{"C", `{"C":{"t":3}}`}
+	deep := strings.Repeat("[", 40) + strings.Repeat("]", 40)
+	for _, form := range []Form{FormGateway, FormGatewayAttributes} {
+		for _, bad := range []string{`{"t":}`, `{"t":1,}`, `[{"t" 1 "},":it's /*]*/}]`, ``, `{“t”:1}`, `{"t":1} 2`, deep} {
+			checkSplit(t, form, `{"A":{"t":1},"B":`+bad+`,"C":{"t":3}}`, a, Part{"B", `{"B":` + bad + `}`}, c)
+		}
+		for _, rest := range []string{`"B":{"t":`, `"B":{"t":"2},"C":{"t":3}}`, `"B":[{"t":2],"C":{"t":3}}`, `}`} {
+			checkSplit(t, form, `{"A":{"t":1},`+rest, a, Part{Payload: "{" + rest})
 		}
 	}
 }
@@ -52,8 +70,10 @@ func TestMessagesAreSplitByDevice(t *testing.T) {
 func TestWhatCannotBeSplitIsKeptWhole(t *testing.T) {
 	deep := strings.Repeat("[", 40) + strings.Repeat("]", 40)
 	for form, payloads := range map[Form][]string{
-		FormPlant:     {"", "starting", "[]", `[{"deviceCode":"A"},{"dev`, `[{"deviceCode":"A"}] x`, deep},
-		FormGateway:   {"", "{}", `[{"A":[]}]`, `{"A":[],"B":[`, `{"A":[]}}`, `{"A":[],"B":` + deep + `}`},
+		FormPlant: {"", "starting", "[]", `[{"deviceCode":"A"},{"dev`, `[{"deviceCode":"A"}] x`, deep},
+		FormGateway: {"", "{}", `[{"A":[]}]`, `{"A":[`, `{"A":[]}}`, `{"A":[{"t":1],"B":[]}`,
+			// What looks like a second device may be a piece of the first.
+			`{"A":{"a":{"x":1}},"b":{"y":1}},"B":{}}`, `{"A":"k":1,"config":{"z":1}},"B":{}}`},
 		FormTelemetry: {`{"deviceCode":"A"}`},
 	} {
 		for _, payload := range payloads {

@@ -39,6 +39,22 @@ func TestEveryBandHoldsAndARefusalTakesNothing(t *testing.T) {
 	})
 }
 
+func TestADebtIsPaidOffOrReturned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		r, _ := Parse("8:1,16:16")
+		l := r.NewLimiter()
+		if wait := l.Borrow(20); wait != 4*time.Second || l.Delay(1) != 5*time.Second || l.Capacity() != 8 {
+			t.Fatalf("Borrow(20) = %s, and then Delay(1) = %s", wait, l.Delay(1))
+		}
+		if l.Return(12); l.Delay(1000) != 8*time.Second || l.Full() {
+			t.Fatalf("after Return(12), Delay(1000) = %s", l.Delay(1000))
+		}
+		if time.Sleep(8 * time.Second); !l.Full() {
+			t.Error("the limiter has not filled")
+		}
+	})
+}
+
 func TestNoLimitAllowsAll(t *testing.T) {
 	if l := (Rate{}).NewLimiter(); l != nil || !l.Allow(1<<30) {
 		t.Errorf("the limiter of no limit is %v", l)

@@ -17,10 +17,12 @@ type Report struct {
 	Accepted bool
 
 	// Set by n1. Named is set for payload forms that name their device, and Code is that name as sent.
-	Named                bool
-	Code                 string
-	Profile              *model.Profile
-	Readings             []model.Reading
+	Named          bool
+	OnGatewayTopic bool
+	Code           string
+	Profile        *model.Profile
+	// A report has readings or client attributes, never both.
+	Readings, Attributes []model.Reading
 	BadTime, BrokenClock string
 	// Set by n3.
 	Device *model.Device
