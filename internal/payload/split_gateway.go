@@ -1,5 +1,7 @@
 package payload
 
+import "strings"
+
 // splitDevices appends a Part for each member of a gateway's message. A member
 // with bad syntax costs only itself, if its brackets and quotes show where it ends.
 func (s *scanner) splitDevices(parts []Part) []Part {
@@ -16,7 +18,7 @@ func (s *scanner) splitDevices(parts []Part) []Part {
 		more = s.advance('}')
 		part := Part{Code: code, Payload: s.source}
 		if more || len(parts) > first {
-			part.Payload = "{" + s.source[start:end] + "}"
+			part.Payload = "{" + strings.TrimLeft(s.source[start:end], " \t\r\n") + "}"
 		}
 		parts = append(parts, part)
 	}
