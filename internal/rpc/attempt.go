@@ -12,10 +12,12 @@ import (
 	"github.com/millrace/millrace/internal/model"
 )
 
-// A line pauses after an attempt that came to nothing: the longer its call has waited, the longer the pause.
+// A line pauses after an attempt that came to nothing.
 const (
 	minPause = 100 * time.Millisecond
-	maxPause = 30 * time.Second
+	// maxListenerPause is for a listener that is not ready, and maxPause for a device that has none.
+	maxListenerPause = time.Second
+	maxPause         = 30 * time.Second
 )
 
 // attempt is one try at delivering a call. It has a goroutine of its own.
@@ -79,14 +81,21 @@ func (s *Service) settle(c *call, a *attempt, err error) {
 	case !unheard:
 		s.countFailure(c, err)
 	}
-	if !c.unsent() || s.listeners[c.DeviceID] != a.newest {
-		return
+	if c.unsent() && s.listeners[c.DeviceID] == a.newest {
+		s.pause(c.DeviceID, a.pauseFor(c, unheard))
 	}
-	if unheard {
-		s.pause(c.DeviceID, min(max(time.Since(time.UnixMilli(c.CreatedTime)), minPause), maxPause))
-	} else {
-		s.pause(c.DeviceID, minPause<<min(c.Failures-1, maxRetries))
+}
+
+// pauseFor grows with each failure, or with the time for which nobody has listened.
+func (a *attempt) pauseFor(c *call, unheard bool) time.Duration {
+	waited := max(time.Since(time.UnixMilli(c.CreatedTime)), minPause)
+	switch {
+	case !unheard:
+		return minPause << (c.Failures - 1)
+	case a.newest != nil:
+		return min(waited, maxListenerPause)
 	}
+	return min(waited, maxPause)
 }
 
 // countFailure is for an attempt that may or may not have reached the device.

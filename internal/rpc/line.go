@@ -63,6 +63,9 @@ func (s *Service) enqueue(c *call) {
 	l.calls = append(l.calls, c)
 	s.weigh(&c.Record, 1)
 	s.watchExpiry(c)
+	if s.listeners[c.DeviceID] == nil { // the fallback may be back
+		l.unpause()
+	}
 	s.advance(c.DeviceID)
 }
 
