@@ -237,7 +237,10 @@ func TestProtobufAndRefusalsAreTraced(t *testing.T) {
 
 	refusal := must(p.senderOf(pump).Refuse(t.Context(), "v1/devices/me/claim", "[7]", "bad_request: expected an object"))
 	expect(t, "the commit's error", refusal.Commit.Err(), nil)
-	expect(t, "the kept bytes", *p.LastTrace("pump").Has(runtime.Ingress, "FAILED", "bad_request").Text, "[7]")
+	p.LastTrace("pump").Has(runtime.Ingress, "FAILED", "bad_request")
+	lane := int(refusal.Trace.Lane)
+	_, head := p.stores.Journal.Bounds(lane)
+	expect(t, "the kept bytes", must(p.stores.Journal.Read(nil, lane, head-1, head, 1))[0].Payload, "[7]")
 }
 
 func TestSendersFollowTheTenantsRateLimits(t *testing.T) {
