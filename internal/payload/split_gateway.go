@@ -1,6 +1,9 @@
 package payload
 
-import "strings"
+import (
+	"cmp"
+	"strings"
+)
 
 // splitDevices appends a Part for each member of a gateway's message. A member
 // with bad syntax costs only itself, if its brackets and quotes show where it ends.
@@ -18,7 +21,8 @@ func (s *scanner) splitDevices(parts []Part) []Part {
 		more = s.advance('}')
 		part := Part{Code: code, Payload: s.source}
 		if more || len(parts) > first {
-			part.Payload = "{" + strings.TrimLeft(s.source[start:end], " \t\r\n") + "}"
+			// Where a member is missing, the part shows the stray comma.
+			part.Payload = "{" + cmp.Or(strings.TrimLeft(s.source[start:end], " \t\r\n"), ",") + "}"
 		}
 		parts = append(parts, part)
 	}

@@ -35,9 +35,10 @@ func TestBadSyntaxCostsOnlyItsDevice(t *testing.T) {
 		for _, bad := range []string{`{"t":}`, `{"t":1,}`, `[{"t" 1 "},":it's /*]*/}]`, ``, `{“t”:1}`, `{"t":1} 2`, deep} {
 			checkSplit(t, form, `{"A":{"t":1},"B":`+bad+`,"C":{"t":3}}`, a, Part{"B", `{"B":` + bad + `}`}, c)
 		}
-		for _, rest := range []string{`"B":{"t":`, `"B":{"t":"2},"C":{"t":3}}`, `"B":[{"t":2],"C":{"t":3}}`, `}`} {
+		for _, rest := range []string{`"B":{"t":`, `"B":{"t":"2},"C":{"t":3}}`, `"B":[{"t":2],"C":{"t":3}}`} {
 			checkSplit(t, form, `{"A":{"t":1},`+rest, a, Part{Payload: "{" + rest})
 		}
+		checkSplit(t, form, `{"A":{"t":1}, }`, a, Part{Payload: "{,}"})
 	}
 }
 
