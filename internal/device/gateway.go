@@ -29,6 +29,8 @@ type gateway struct {
 	links map[uuid.UUID]*link
 	// awaited has, by folded code, the names that a lane is about to register.
 	awaited map[string]string
+	// relayed spares each device of a batch a look at the clock: the next tick counts it as the gateway's activity.
+	relayed bool
 	// shared is the time of the last activity that has been counted for the devices.
 	shared int64
 }
@@ -57,6 +59,7 @@ func (s *Session) asGateway() *gateway {
 func (g *gateway) close() {
 	g.service.gateways.remove(g.id, g)
 	g.stopCommands()
+	g.countActivity()
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, l := range g.links {
@@ -69,7 +72,7 @@ func (g *gateway) close() {
 func (g *gateway) named(device uuid.UUID, name string) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	if device == uuid.Nil {
+	if g.relayed = true; device == uuid.Nil {
 		g.await(name)
 	} else {
 		g.connect(device, name)
@@ -159,14 +162,18 @@ func (g *gateway) disconnect(device uuid.UUID) {
 	}
 }
 
-// shareActivity counts the gateway's activity for the devices behind it, if it has overwriteActivityTime.
-func (g *gateway) shareActivity() {
+// countActivity counts what the gateway relays for the gateway, and with overwriteActivityTime the reverse.
+func (g *gateway) countActivity() {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	if g.relayed {
+		g.relayed = false
+		g.service.seen(g.id)
+	}
 	if self := g.service.inTenant(g.tenant, g.id); self == nil || !self.OverwritesActivity {
 		return
 	}
 	activity := g.service.platform.Activity
-	g.mu.Lock()
-	defer g.mu.Unlock()
 	if seen := activity.LastSeen(g.id); seen > g.shared {
 		g.shared = seen
 		for device := range g.links {

@@ -78,7 +78,7 @@ func (s *Service) keepHouse() {
 			return
 		}
 		for _, g := range s.gateways.all() {
-			g.shareActivity()
+			g.countActivity()
 		}
 		if err := s.lastGateways.write(s.shutdown, s.platform.Entities); err != nil && s.shutdown.Err() == nil {
 			logFailure.Do(func() { slog.Error("lastConnectedGateway could not be written, and will be tried again", "error", err) })
