@@ -56,8 +56,8 @@ func TestConcurrentRegistrationsCreateEachDeviceOnce(t *testing.T) {
 		})
 	}
 	lanes.Wait()
-	if loaded := must(Open(t.Context(), p.db, nil)).Directory; len(loaded.tokens) != count || len(p.Directory.devices) != count {
-		t.Errorf("%d devices stored and %d listed, want %d", len(loaded.tokens), len(p.Directory.devices), count)
+	if loaded := must(Open(t.Context(), p.db, nil)).Directory; len(loaded.logins) != count || len(p.Directory.devices) != count {
+		t.Errorf("%d devices stored and %d listed, want %d", len(loaded.logins), len(p.Directory.devices), count)
 	}
 }
 
