@@ -52,7 +52,7 @@ func overRealJournal(b *testing.B) *fixture {
 	// Lanes that are never behind leave intake unpaced.
 	pacer := ingress.NewPacer()
 	pacer.Progress(1, 0, -1<<40)
-	return listen(b, newServer(j, pacer))
+	return newPlant(b).listen(b, j, pacer)
 }
 
 func keepInFlight(socket net.Conn, count, inFlight int) error {
@@ -84,7 +84,9 @@ func BenchmarkIdleConnections(b *testing.B) {
 		before := memoryInUse()
 		for range count {
 			c := f.login(v5, "pump")
-			c.subscribe(1, filterRPCRequests)
+			for _, filter := range []string{topicAttributes, topicAttributesResponse, topicRPCRequest, topicRPCResponse} {
+				c.subscribe(1, filter)
+			}
 			c.publish(1, 1, telemetry, "{}")
 			c.expect(puback(1))
 			c.in = nil
@@ -101,9 +103,7 @@ func BenchmarkIdleConnections(b *testing.B) {
 }
 
 func memoryInUse() (stats runtime.MemStats) {
-	for range 3 { // a collection halves a stack at most once
-		runtime.GC()
-	}
+	runtime.GC()
 	runtime.ReadMemStats(&stats)
 	return stats
 }

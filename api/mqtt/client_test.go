@@ -162,6 +162,13 @@ func (c *client) subscribe(qos byte, filter string) {
 	c.expect(frame(packets.Suback<<4, number(1), noProperties(c.version), []byte{qos}))
 }
 
+// unsubscribe is for MQTT 3.
+func (c *client) unsubscribe(filter string) {
+	c.t.Helper()
+	c.send(frame(packets.Unsubscribe<<4|2, number(2), text(filter)))
+	c.expect(frame(packets.Unsuback<<4, number(2)))
+}
+
 func (c *client) receive() []byte {
 	c.t.Helper()
 	first, err := c.in.ReadByte()

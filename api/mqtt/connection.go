@@ -3,11 +3,9 @@ package mqtt
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"log/slog"
 	"net"
-	"runtime/debug"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,8 +13,8 @@ import (
 	mochi "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
 
+	"github.com/millrace/millrace/internal/device"
 	"github.com/millrace/millrace/internal/ingress"
-	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/mqttwire"
 )
 
@@ -32,8 +30,7 @@ const (
 	takeoverTimeout = 5 * time.Second
 )
 
-// connection is one client. Fields without a guard of their own belong to the
-// goroutine that runs serve, on which mochi also calls the hook.
+// connection is one client. Fields without a guard of their own belong to the goroutine that runs serve.
 type connection struct {
 	server *Server
 	socket net.Conn
@@ -46,65 +43,68 @@ type connection struct {
 	stopOnce sync.Once
 	replaced atomic.Bool
 	watchdog watchdog
+	trickle  trickle
 
-	// These are fixed by CONNECT.
-	client  *mochi.Client
-	v5      bool
-	device  *model.Device
-	sender  *ingress.Sender
-	session session
+	// These are fixed by CONNECT. A connection that is accepted and has no device is there to be provisioned.
+	client   *mochi.Client
+	v5       bool
+	accepted bool
+	device   *device.Session
+	sender   *ingress.Sender
+	session  session
 
 	// passing counts the bytes of the current packet that mochi has yet to read.
 	passing int
-	// topic is that of the latest PUBLISH. Most clients repeat it.
-	topic string
+	// topic and request are those of the latest PUBLISH. Most clients repeat it.
+	topic   string
+	request request
+	// published is when the input last ran dry after a PUBLISH.
+	published time.Time
 	// unreleased holds the ids of QoS 2 reports whose PUBREL has not come.
 	unreleased map[uint16]struct{}
-	// reasonCodes is the answer to the SUBSCRIBE or UNSUBSCRIBE in hand.
-	reasonCodes []byte
 
-	subscriptions subscriptions
-	downlink      downlink
+	subscriptions atomic.Pointer[subscriptions]
 }
 
 func newConnection(server *Server, socket net.Conn) *connection {
 	c := &connection{server: server, socket: socket}
 	c.ctx, c.cancel = context.WithCancelCause(context.Background())
 	c.in = mqttwire.NewInput(c.readSocket)
-	c.out.open(socket, &server.acks, c.stop)
+	c.out.open(socket, &server.acks, c)
+	c.subscriptions.Store(&subscriptions{})
+	_ = socket.SetDeadline(time.Now().Add(connectTimeout))
 	return c
 }
 
+// serve reads until the client falls silent, and leaves the waiting to a new
+// goroutine: this one's stack has grown, and would shrink only slowly and partly.
 func (c *connection) serve() {
-	_ = c.socket.SetDeadline(time.Now().Add(connectTimeout))
-	c.stop(c.runProtocol())
+	if err := c.readBurst(); err != nil {
+		c.end(err)
+		return
+	}
+	c.in.Shrink()
+	c.out.shrink()
+	go c.serve()
+}
+
+func (c *connection) end(reason error) {
+	defer c.server.forget(c)
+	c.stop(reason)
 	c.leave()
 	c.hangUp()
 	slog.Debug("MQTT connection ended", "remote", c.socket.RemoteAddr(), "reason", context.Cause(c.ctx))
 }
 
-// runProtocol returns when the client has no more to say. mochi panics on some malformed packets.
-func (c *connection) runProtocol() (err error) {
-	defer func() {
-		if failure := recover(); failure != nil {
-			slog.Warn("closing an MQTT connection after a panic", "remote", c.socket.RemoteAddr(), "panic", failure)
-			slog.Debug("stack of the panic", "stack", string(debug.Stack()))
-			err = fmt.Errorf("%w: %v", packets.ErrMalformedPacket, failure)
-		}
-	}()
-	return c.server.protocol.EstablishConnection("mqtt", filtered{c.socket, c})
-}
-
-// leave undoes login. mochi's own cleaning up does not happen after a panic.
+// leave undoes login.
 func (c *connection) leave() {
 	if c.device == nil {
 		c.server.anonymous.release()
 		return
 	}
 	c.watchdog.stop()
-	c.server.config.Connections.Remove(c.device.ID, c)
 	c.server.sessions.leave(c)
-	c.server.protocol.Clients.Delete(c.client.ID)
+	c.device.Close()
 }
 
 // hangUp sends what the client is still owed, and closes the socket.
@@ -117,7 +117,7 @@ func (c *connection) hangUp() {
 	}
 	// Closing over unread input resets the connection, which can destroy the last acknowledgements on their way.
 	if socket, ok := c.socket.(interface{ CloseWrite() error }); ok && socket.CloseWrite() == nil {
-		_ = c.socket.SetReadDeadline(time.Now().Add(lingerTimeout))
+		c.allowSilence(lingerTimeout)
 		_, _ = io.Copy(io.Discard, c.socket)
 	}
 }
@@ -125,7 +125,7 @@ func (c *connection) hangUp() {
 // farewell is the DISCONNECT that tells an MQTT 5 client why it is being dropped, or nil.
 func (c *connection) farewell() []byte {
 	var reason packets.Code
-	if !c.v5 || c.device == nil || !errors.As(context.Cause(c.ctx), &reason) || !isFailure(reason.Code) {
+	if !c.v5 || !c.accepted || !errors.As(context.Cause(c.ctx), &reason) || !isFailure(reason.Code) {
 		return nil
 	}
 	return []byte{packets.Disconnect << 4, 2, reason.Code, 0}
@@ -137,11 +137,11 @@ func isFailure(reasonCode byte) bool { return reasonCode >= packets.ErrUnspecifi
 func (c *connection) stop(reason error) {
 	c.stopOnce.Do(func() {
 		c.cancel(reason)
-		_ = c.socket.SetReadDeadline(time.Now())
+		c.allowSilence(0)
 	})
 }
 
-// Revoke implements device.Connection.
+// Revoke implements device.Peer.
 func (c *connection) Revoke() { c.stop(packets.ErrAdministrativeAction) }
 
 // giveWay ends a connection whose client has connected anew. What it has
@@ -149,21 +149,8 @@ func (c *connection) Revoke() { c.stop(packets.ErrAdministrativeAction) }
 // back before its last report has been looked at.
 func (c *connection) giveWay() {
 	c.replaced.Store(true)
-	_ = c.socket.SetReadDeadline(time.Now().Add(takeoverSilence))
+	c.allowSilence(takeoverSilence)
 	time.AfterFunc(takeoverTimeout, func() { c.stop(packets.ErrSessionTakenOver) })
 }
 
-func (c *connection) readSocket(p []byte) (int, error) {
-	if c.replaced.Load() {
-		_ = c.socket.SetReadDeadline(time.Now().Add(takeoverSilence))
-	}
-	if err := c.ctx.Err(); err != nil {
-		return 0, err
-	}
-	n, err := c.socket.Read(p)
-	if err != nil && c.replaced.Load() {
-		err = packets.ErrSessionTakenOver
-	}
-	c.watchdog.feed()
-	return n, err
-}
+func (c *connection) progressed() { c.watchdog.feed() }

@@ -6,9 +6,9 @@ import (
 	"io"
 	"net"
 	"slices"
+	"strings"
 	"syscall"
 	"testing"
-	"testing/synctest"
 	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -26,13 +26,16 @@ var malformed = map[string]struct {
 	"QoS 3":                        {publishPacket(v5, 3, 1, telemetry, "a"), packets.ErrProtocolViolationQosOutOfRange},
 	"endless length":               {[]byte{packets.Publish << 4, 0x80, 0x80, 0x80, 0x80}, packets.ErrMalformedVariableByteInteger},
 	"huge subscription":            {[]byte{packets.Subscribe<<4 | 2, 0x80, 0x80, 0x01}, packets.ErrPacketTooLarge},
+	"a server's packet":            {frame(packets.Pingresp << 4), packets.ErrProtocolViolation},
+	"truncated PUBACK":             {frame(packets.Puback<<4, []byte{1}), packets.ErrMalformedPacket},
 	"second CONNECT":               {connectPacket(v5, "fan"), packets.ErrProtocolViolationSecondConnect},
 }
 
 func TestMalformedPacketClosesOnlyItsConnection(t *testing.T) {
+	p := newPlant(t)
 	for name, test := range malformed {
 		t.Run(name, func(t *testing.T) {
-			f := overTCP(t)
+			f := p.overPipes(t)
 			bystander, c := f.login(v5, "pump"), f.login(v5, "pump")
 			commit := f.journal.hold()
 			c.send(publishPacket(v5, 1, 1, telemetry, "good"), test.packet)
@@ -58,17 +61,42 @@ func (c *client) wantClosedBetween(earliest, latest time.Duration) {
 }
 
 func TestUnfinishedConnectTimesOut(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		c := overPipes(t).open(v311)
+	newPlant(t).onClock(t, func(_ *testing.T, f *fixture) {
+		c := f.open(v311)
 		c.send(connectPacket(v311, "pump")[:5])
 		c.wantClosedBetween(connectTimeout, connectTimeout)
 	})
 }
 
+func TestPacketThatTricklesIsCutOff(t *testing.T) {
+	newPlant(t).onClock(t, func(_ *testing.T, f *fixture) {
+		c := f.login(v311, "pump")
+		_ = c.socket.SetDeadline(time.Time{})
+		packet := publishPacket(v311, 1, 1, telemetry, strings.Repeat("x", 10*trickleBytes))
+		for piece := range slices.Chunk(packet, trickleBytes) {
+			time.Sleep(trickleTimeout - time.Second)
+			c.send(piece)
+		}
+		c.expect(puback(1))
+		time.Sleep(2 * trickleTimeout)
+		c.send(packet[:1])
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			for i, err := 1, error(nil); err == nil; i++ {
+				time.Sleep(7 * time.Second)
+				_, err = c.socket.Write(packet[i : i+1])
+			}
+		}()
+		c.wantClosedBetween(trickleTimeout, trickleTimeout)
+		<-done
+	})
+}
+
 func TestKeepAlive(t *testing.T) {
 	for asked, period := range map[uint16]time.Duration{20: 20 * time.Second, 0: 10 * time.Minute, 43691: 43691 * time.Second} {
-		synctest.Test(t, func(t *testing.T) {
-			c := overPipes(t).login(v311, "pump", keepAlive(asked))
+		newPlant(t).onClock(t, func(_ *testing.T, f *fixture) {
+			c := f.login(v311, "pump", keepAlive(asked))
 			_ = c.socket.SetDeadline(time.Time{})
 			for range 3 {
 				time.Sleep(period * 14 / 10)
@@ -80,8 +108,7 @@ func TestKeepAlive(t *testing.T) {
 }
 
 func TestConnectionThatCannotBeReadIsClosed(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := overPipes(t)
+	newPlant(t).onClock(t, func(t *testing.T, f *fixture) {
 		c := f.login(v311, "pump", keepAlive(8))
 		defer f.journal.hold().Finish(nil)
 		for id := 1; id <= maxUnacked+1; id++ {
@@ -92,10 +119,9 @@ func TestConnectionThatCannotBeReadIsClosed(t *testing.T) {
 }
 
 func TestClientThatNeverReadsHurtsOnlyItself(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := overPipes(t)
+	newPlant(t).onClock(t, func(t *testing.T, f *fixture) {
 		deaf, other := f.login(v311, "pump"), f.login(v311, "fan")
-		deaf.subscribe(0, filterRPCRequests)
+		deaf.subscribe(0, topicRPCRequest)
 		_ = deaf.socket.SetDeadline(time.Time{})
 		start := time.Now()
 		flooded := make(chan struct{})
@@ -125,20 +151,14 @@ func TestClientThatNeverReadsHurtsOnlyItself(t *testing.T) {
 func TestOutputSurvivesAFullSocket(t *testing.T) {
 	f := overTCP(t)
 	c := f.login(v311, "pump")
-	c.subscribe(0, filterRPCRequests)
-	call := stopPump
-	call.Method = string(slices.Repeat([]byte("0123456789abcdef"), 1<<19))
-	result := f.call(t.Context(), call)
-	if _, err := c.in.Peek(1); err != nil {
-		t.Fatal(err)
-	}
+	c.subscribe(0, topicAttributes)
+	change := strings.Repeat("0123456789abcdef", 1<<19)
+	f.only().Push(false, []byte(change))
 	c.publish(1, 1, telemetry, "a")
-	want := publishPacket(v311, 0, 0, stopTopic, `{"method":"`+call.Method+`","params":{"when":"<1s"}}`)
-	if !slices.Equal(c.receive(), want) {
-		t.Error("the call arrived damaged")
+	if !slices.Equal(c.receive(), publishPacket(v311, 0, 0, topicAttributes, change)) {
+		t.Error("the message arrived damaged")
 	}
 	c.expect(puback(1))
-	wantResult(t, result, nil)
 }
 
 func TestCloseFlushesAcks(t *testing.T) {
@@ -160,7 +180,7 @@ func TestCloseFlushesAcks(t *testing.T) {
 }
 
 func TestAcceptOutlastsErrors(t *testing.T) {
-	f := overPipes(t)
+	f := newPlant(t).overPipes(t)
 	f.acceptErrors <- syscall.EMFILE
 	f.login(v311, "pump")
 }
@@ -168,17 +188,17 @@ func TestAcceptOutlastsErrors(t *testing.T) {
 func TestServeReportsAListenerClosedUnderIt(t *testing.T) {
 	listener := &pipeListener{closed: make(chan struct{})}
 	_ = listener.Close()
-	if err := overPipes(t).server.Serve(listener); !errors.Is(err, net.ErrClosed) {
+	if err := newPlant(t).overPipes(t).server.Serve(listener); !errors.Is(err, net.ErrClosed) {
 		t.Errorf("Serve() = %v, want net.ErrClosed", err)
 	}
 }
 
 func TestStrangersAreBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := overPipes(t)
+	newPlant(t).onClock(t, func(t *testing.T, f *fixture) {
 		known := f.login(v311, "pump")
 		for range maxAnonymous - 1 {
 			f.server.anonymous.take(nil)
+			defer f.server.anonymous.release()
 		}
 		f.open(v311)
 		known.expectNothing()
@@ -193,28 +213,30 @@ func TestStrangersAreBounded(t *testing.T) {
 // FuzzConnection sends any bytes, before or after a login. The connection must end and leave nothing behind.
 func FuzzConnection(f *testing.F) {
 	for _, version := range []byte{v31, v311, v5} {
-		traffic := slices.Concat(subscribePacket(version, 1, filterRPCRequests), publishPacket(version, 2, 1, telemetry, "{}"),
+		traffic := slices.Concat(subscribePacket(version, 1, topicRPCRequest), publishPacket(version, 2, 1, telemetry, "{}"),
 			frame(packets.Pubrel<<4|2, number(1)), puback(1), pingreq,
-			publishPacket(version, 1, 2, topicRPCRequest+"1", `{"method":"getSessionLimits"}`), disconnect)
+			publishPacket(version, 1, 2, "v2/r/req/1", `{"method":"getSessionLimits"}`), disconnect)
 		f.Add(version, traffic)
 		f.Add(byte(0), append(connectPacket(version, "pump", clientID("a"), resume), traffic...))
 	}
 	for _, test := range malformed {
 		f.Add(v5, test.packet)
 	}
+	f.Add(byte(0), append(connectPacket(v5, provisionLogin), publishPacket(v5, 1, 1, topicProvisionRequest, "{}")...))
+	for _, route := range routes {
+		f.Add(v311, publishPacket(v311, 1, 1, withNumbers(route.topic, 1, 0), `{"device":"A","id":1,"method":"m"}`))
+	}
+	p := newPlant(f)
 	f.Fuzz(func(t *testing.T, version byte, input []byte) {
-		synctest.Test(t, func(t *testing.T) {
-			fixture := overPipes(t)
-			c := fixture.open(version)
-			if version >= v31 && version <= v5 {
-				c.send(connectPacket(version, "pump"))
-			}
-			go func() { _, _ = io.Copy(io.Discard, c.socket) }()
-			_, _ = c.socket.Write(input)
-			_ = c.socket.Close()
-			synctest.Wait()
-			fixture.awaitConnections(0)
-			fixture.login(v5, "fan").expectNothing()
-		})
+		fixture := p.overPipes(t)
+		bystander, c := fixture.login(v5, "fan"), fixture.open(version)
+		if version >= v31 && version <= v5 {
+			c.send(connectPacket(version, "gateway"))
+		}
+		go func() { _, _ = io.Copy(io.Discard, c.socket) }()
+		_, _ = c.socket.Write(input)
+		_ = c.socket.Close()
+		fixture.eventually("the connection's end", func() bool { return len(fixture.server.sockets) == 1 })
+		bystander.expectNothing()
 	})
 }

@@ -1,144 +1,159 @@
 package mqtt
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"sync"
-	"sync/atomic"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 )
 
-// maxDownlinks bounds the QoS 1 messages that a client may leave unacknowledged.
-const maxDownlinks = 1024
+const (
+	// maxDownlinks bounds the QoS 1 messages that a client may leave unacknowledged.
+	maxDownlinks = 1024
+	// maxBacklogBytes bounds the pushes and answers that wait for a client to read or acknowledge.
+	maxBacklogBytes = 4 << 20
+	// messageOverhead is about what a waiting message takes besides its packet.
+	messageOverhead = 64
+	// maxPacketBytes is what MQTT's length field can say.
+	maxPacketBytes = 1<<28 - 1
+)
 
-var errConnectionEnded = errors.New("the connection ended")
+var errTooFarBehind = fmt.Errorf("%w: the client does not take its messages", packets.ErrQuotaExceeded)
 
-// downlink tracks the messages that the server publishes to one client.
+// message is a PUBLISH for the client.
+type message struct {
+	packet []byte
+	// idAt is the offset of the packet id, and 0 at QoS 0.
+	idAt int
+	// acked, if not nil, has room for the reason code of the PUBACK.
+	acked chan byte
+}
+
+func (m message) size() int { return len(m.packet) + messageOverhead }
+
+// downlink is the part of an output that tracks what the server publishes.
 type downlink struct {
-	// open is set once the client has its CONNACK. The limits are fixed by then.
-	open           atomic.Bool
-	quota          slots
-	maxPacketBytes uint32
-
-	mu     sync.Mutex
-	lastID uint16
-	// unacked has a channel for the reason code of each PUBACK that is due.
+	// flowing is false while a CONNACK or SUBACK has to go first.
+	flowing bool
+	quota   int
+	lastID  uint16
 	unacked map[uint16]chan byte
+	// waiting is in order, and backlog is its size.
+	waiting []message
+	backlog int
 }
 
-// limit takes the client's wishes, where 0 stands for none.
-func (d *downlink) limit(receiveMaximum uint16, maxPacketBytes uint32) {
-	if receiveMaximum == 0 {
-		receiveMaximum = maxDownlinks
+// limit takes the client's Receive Maximum, where 0 stands for none.
+func (o *output) limit(receiveMaximum uint16) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if o.downlink.quota = maxDownlinks; receiveMaximum > 0 {
+		o.downlink.quota = min(int(receiveMaximum), maxDownlinks)
 	}
-	d.quota, d.maxPacketBytes = make(slots, min(receiveMaximum, maxDownlinks)), maxPacketBytes
 }
 
-// reserve waits for a free packet id, which stays taken until settle.
-func (d *downlink) reserve(ctx context.Context) (id uint16, acked <-chan byte, err error) {
-	if !d.quota.take(ctx.Done()) {
-		return 0, nil, ctx.Err()
+func (o *output) pause() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.downlink.flowing = false
+}
+
+func (o *output) resume() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	o.downlink.flowing = true
+	o.sendWaiting()
+}
+
+func (o *output) backlog() int {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	return o.downlink.backlog
+}
+
+// post sends m in its turn, without waiting. It ends the connection of a client that is too far behind.
+func (o *output) post(m message) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	switch d := &o.downlink; {
+	case o.err != nil:
+	case d.backlog > maxBacklogBytes:
+		o.owner.stop(errTooFarBehind)
+	default:
+		d.waiting, d.backlog = append(d.waiting, m), d.backlog+m.size()
+		o.sendWaiting()
 	}
-	d.mu.Lock()
-	defer d.mu.Unlock()
+}
+
+// deliver waits for room, and returns once m is written. queued tells whether it is, or may yet be, on its way.
+func (o *output) deliver(ctx context.Context, m message) (queued bool, err error) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if err := errors.Join(o.waitUntil(ctx, func() bool { return o.maySend(m) }), o.err); err != nil {
+		return false, err
+	}
+	o.send(m)
+	return true, o.waitWritten(ctx)
+}
+
+// settle takes the client's PUBACK.
+func (o *output) settle(id uint16, reasonCode byte) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	d := &o.downlink
+	if acked := d.unacked[id]; acked != nil {
+		acked <- reasonCode
+	}
+	if delete(d.unacked, id); len(d.unacked) == 0 {
+		d.unacked = nil
+	}
+	o.sendWaiting()
+}
+
+// The methods below are called with the lock held.
+
+func (o *output) maySend(m message) bool {
+	d := &o.downlink
+	return d.flowing && o.hasRoom() && (m.idAt == 0 || len(d.unacked) < d.quota)
+}
+
+func (o *output) sendWaiting() {
+	defer o.changed.Broadcast()
+	d := &o.downlink
+	for len(d.waiting) > 0 && o.maySend(d.waiting[0]) {
+		m := d.waiting[0]
+		d.waiting[0] = message{}
+		d.waiting, d.backlog = d.waiting[1:], d.backlog-m.size()
+		o.send(m)
+	}
+	if len(d.waiting) == 0 {
+		d.waiting = nil
+	}
+}
+
+func (o *output) send(m message) {
+	if m.idAt > 0 {
+		binary.BigEndian.PutUint16(m.packet[m.idAt:], o.downlink.reserve(m.acked))
+	}
+	if len(o.ready) == 0 {
+		o.write(m.packet) // which may be a whole firmware image, and is not worth a copy
+	} else {
+		o.write(append(o.ready, m.packet...))
+	}
+}
+
+// reserve takes a packet id until its PUBACK comes.
+func (d *downlink) reserve(acked chan byte) uint16 {
 	if d.unacked == nil {
 		d.unacked = map[uint16]chan byte{}
 	}
-	for d.lastID++; d.lastID == 0 || d.unacked[d.lastID] != nil; {
+	for {
 		d.lastID++
-	}
-	d.unacked[d.lastID] = make(chan byte, 1)
-	return d.lastID, d.unacked[d.lastID], nil
-}
-
-func (d *downlink) settle(id uint16, reasonCode byte) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	if acked := d.unacked[id]; acked != nil {
-		delete(d.unacked, id)
-		d.quota.release()
-		acked <- reasonCode
-	}
-}
-
-// publish sends message as JSON. It returns after the write at QoS 0, and after the PUBACK at QoS 1.
-func (c *connection) publish(ctx context.Context, topic string, message any, qos byte) error {
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	defer context.AfterFunc(c.ctx, func() { cancel(errConnectionEnded) })()
-	var err error
-	if qos == 0 {
-		_, err = c.send(ctx, topic, message, 0)
-	} else {
-		err = c.sendAndConfirm(ctx, topic, message)
-	}
-	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx)
-	}
-	return err
-}
-
-func (c *connection) sendAndConfirm(ctx context.Context, topic string, message any) error {
-	id, acked, err := c.downlink.reserve(ctx)
-	if err != nil {
-		return err
-	}
-	if queued, err := c.send(ctx, topic, message, id); err != nil {
-		if !queued {
-			c.downlink.settle(id, 0)
+		if _, taken := d.unacked[d.lastID]; d.lastID != 0 && !taken {
+			d.unacked[d.lastID] = acked
+			return d.lastID
 		}
-		return err
 	}
-	select {
-	case reasonCode := <-acked:
-		return errorOfPuback(reasonCode)
-	case <-ctx.Done():
-		if len(acked) > 0 { // the device confirmed, then hung up
-			return errorOfPuback(<-acked)
-		}
-		return ctx.Err()
-	}
-}
-
-func errorOfPuback(reasonCode byte) error {
-	if isFailure(reasonCode) {
-		return fmt.Errorf("the device refused it with reason code 0x%02X", reasonCode)
-	}
-	return nil
-}
-
-func (c *connection) send(ctx context.Context, topic string, message any, id uint16) (queued bool, err error) {
-	packet, err := c.encodePublish(topic, message, id)
-	if err != nil {
-		return false, err
-	}
-	return c.out.deliver(ctx, packet)
-}
-
-// encodePublish makes a QoS 1 packet, or for id 0 a QoS 0 packet.
-func (c *connection) encodePublish(topic string, message any, id uint16) ([]byte, error) {
-	var payload, encoded bytes.Buffer
-	encoder := json.NewEncoder(&payload)
-	encoder.SetEscapeHTML(false) // small devices' parsers often know no \u escapes
-	if err := encoder.Encode(message); err != nil {
-		return nil, fmt.Errorf("encode the payload: %w", err)
-	}
-	packet := packets.Packet{
-		FixedHeader:     packets.FixedHeader{Type: packets.Publish, Qos: byte(min(id, 1))},
-		ProtocolVersion: c.client.Properties.ProtocolVersion,
-		PacketID:        id,
-		TopicName:       topic,
-		Payload:         bytes.TrimSpace(payload.Bytes()),
-	}
-	if err := packet.PublishEncode(&encoded); err != nil {
-		return nil, fmt.Errorf("encode the packet: %w", err)
-	}
-	if limit := c.downlink.maxPacketBytes; limit > 0 && uint32(encoded.Len()) > limit {
-		return nil, fmt.Errorf("the packet has %d bytes and the device takes at most %d", encoded.Len(), limit)
-	}
-	return encoded.Bytes(), nil
 }

@@ -1,19 +1,25 @@
 package mqtt
 
 import (
+	"context"
 	"net"
 	"slices"
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/google/uuid"
 
+	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/device"
+	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/journal"
 	"github.com/millrace/millrace/internal/model"
+	"github.com/millrace/millrace/internal/platform"
+	"github.com/millrace/millrace/internal/platform/platformtest"
 	"github.com/millrace/millrace/internal/report"
 )
 
@@ -23,33 +29,29 @@ const (
 	patience       = 20 * time.Second
 )
 
-// Each device's token is its name.
-var (
-	pump    = &model.Device{ID: uuid.New(), Name: "pump"}
-	fan     = &model.Device{ID: uuid.New(), Name: "fan"}
-	gateway = &model.Device{ID: uuid.New(), Name: "gateway", Gateway: true}
-)
+// plant is the real services, with a pump, a fan and a gateway. Each device's token is its name.
+type plant struct {
+	*platform.Platform
+	admin auth.Caller
+}
 
-type directory struct{}
-
-func findDevice(matches func(*model.Device) bool) *model.Device {
-	devices := [...]*model.Device{pump, fan, gateway}
-	if i := slices.IndexFunc(devices[:], matches); i >= 0 {
-		return devices[i]
+func must[T any](value T, err error) T {
+	if err != nil {
+		panic(err)
 	}
-	return nil
+	return value
 }
 
-func (directory) DeviceByToken(token string) *model.Device {
-	return findDevice(func(d *model.Device) bool { return d.Name == token })
+func newPlant(t testing.TB) *plant {
+	p := &plant{Platform: platformtest.Open(t, platformtest.Foundation(t))}
+	p.admin = auth.Internal(must(p.Entities.CreateTenant(t.Context(), "Quarry")))
+	for name, info := range map[string]string{"pump": `{}`, "fan": `{}`, "gateway": `{"gateway":true}`} {
+		must(p.Entities.Devices.Save(t.Context(), p.admin, entity.Device{Name: name, AccessToken: name, AdditionalInfo: []byte(info)}))
+	}
+	return p
 }
 
-func (directory) Device(id uuid.UUID) *model.Device {
-	return findDevice(func(d *model.Device) bool { return d.ID == id })
-}
-
-func (directory) DeviceByCode(uuid.UUID, string) (*model.Device, error) { return nil, nil }
-func (directory) ProfileByTopic(uuid.UUID, string) *model.Profile       { return nil }
+func (p *plant) id(name string) uuid.UUID { return p.Entities.Directory.DeviceByToken(name).ID }
 
 // slowJournal commits at once, unless a test holds the commit back.
 type slowJournal struct {
@@ -121,6 +123,7 @@ func (j *slowJournal) payloads() string {
 }
 
 type fixture struct {
+	*plant
 	t       testing.TB
 	server  *Server
 	journal *slowJournal
@@ -130,41 +133,46 @@ type fixture struct {
 	acceptErrors chan<- error
 }
 
-func newServer(j journal.Journal, pacer *ingress.Pacer) *Server {
+func (p *plant) newServer(j journal.Journal, pacer *ingress.Pacer) *Server {
 	limits := model.DefaultLimits
 	limits.ReportBytes = maxReportBytes
-	return New(Config{
-		Devices:        directory{},
-		Intake:         ingress.New(j, directory{}, pacer, limits),
-		Connections:    device.NewConnections(),
-		MaxReportBytes: maxReportBytes,
-	})
+	intake := ingress.New(j, p.Entities.Directory, pacer, limits)
+	intake.TenantLimits = p.Entities.TenantLimits
+	// Housekeeping would tick through the hours that pass on synctest's clock.
+	noHousekeeping, end := context.WithCancel(context.Background())
+	end()
+	return New(Config{Devices: device.Start(noHousekeeping, p.Platform, intake), Profiles: p.Entities.Directory, MaxReportBytes: maxReportBytes})
 }
 
 // overTCP serves on loopback.
 func overTCP(t testing.TB) *fixture {
 	j := &slowJournal{}
-	f := listen(t, newServer(j, ingress.NewPacer()))
+	f := newPlant(t).listen(t, j, ingress.NewPacer())
 	f.journal = j
 	return f
 }
 
-func listen(t testing.TB, server *Server) *fixture {
+// onClock runs a test on synctest's clock. The database is outside of that, so the test must not use it.
+func (p *plant) onClock(t *testing.T, test func(t *testing.T, f *fixture)) {
+	synctest.Test(t, func(t *testing.T) { test(t, p.overPipes(t)) })
+}
+
+func (p *plant) listen(t testing.TB, j journal.Journal, pacer *ingress.Pacer) *fixture {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		t.Fatal(err)
 	}
-	f := &fixture{t: t, server: server, address: listener.Addr().String()}
+	f := &fixture{plant: p, t: t, server: p.newServer(j, pacer), address: listener.Addr().String()}
 	f.dial = func() (net.Conn, error) { return net.Dial("tcp", f.address) }
 	f.serve(listener)
 	return f
 }
 
-// overPipes serves in memory, for tests on synctest's clock. A pipe has no buffer and keeps writes apart.
-func overPipes(t testing.TB) *fixture {
+// overPipes serves in memory. A pipe has no buffer and keeps writes apart.
+func (p *plant) overPipes(t testing.TB) *fixture {
 	listener := &pipeListener{sockets: make(chan net.Conn), failures: make(chan error), closed: make(chan struct{})}
 	j := &slowJournal{}
-	f := &fixture{t: t, server: newServer(j, ingress.NewPacer()), journal: j, acceptErrors: listener.failures}
+	f := &fixture{plant: p, t: t, server: p.newServer(j, ingress.NewPacer()), journal: j, acceptErrors: listener.failures}
 	f.dial = func() (net.Conn, error) {
 		near, far := net.Pipe()
 		listener.sockets <- far
@@ -182,9 +190,9 @@ func (f *fixture) serve(listener net.Listener) {
 		if err := <-served; err != nil {
 			f.t.Errorf("Serve() = %v", err)
 		}
-		left := f.server.config.Connections.Count() + f.server.protocol.Clients.Len() + len(f.server.sessions.live)
-		if left != 0 || f.server.protocol.Info.Subscriptions != 0 {
-			f.t.Errorf("after Close, %d entries and %d subscriptions are left", left, f.server.protocol.Info.Subscriptions)
+		s := f.server
+		if left := s.config.Devices.Connections() + len(s.sessions.live) + len(s.live) + len(s.anonymous) + len(s.sockets); left != 0 {
+			f.t.Errorf("after Close, %d entries are left", left)
 		}
 	})
 }
@@ -205,7 +213,7 @@ func (f *fixture) awaitReports(n int) {
 
 func (f *fixture) awaitConnections(n int) {
 	f.t.Helper()
-	f.eventually("the connection count", func() bool { return f.server.config.Connections.Count() == n })
+	f.eventually("the connection count", func() bool { return f.server.config.Devices.Connections() == n })
 }
 
 func (f *fixture) wantPayloads(want string) {

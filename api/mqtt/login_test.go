@@ -3,14 +3,12 @@ package mqtt
 import (
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 )
 
 func TestConnackCodes(t *testing.T) {
-	password := func(secret string) option {
-		return func(p *packets.Packet) { p.Connect.PasswordFlag, p.Connect.Password = true, []byte(secret) }
-	}
 	emptyRetainedWill := func(p *packets.Packet) {
 		p.Connect.WillFlag, p.Connect.WillRetain, p.Connect.WillTopic = true, true, "gone"
 	}
@@ -122,6 +120,26 @@ func TestSessionPresent(t *testing.T) {
 	})
 }
 
+func TestSessionPresentIsTruthfulOnceARestartCannotHaveLostIt(t *testing.T) {
+	newPlant(t).onClock(t, func(t *testing.T, f *fixture) {
+		time.Sleep(time.Hour)
+		if f.login(v5, "pump", clientID("new"), resume).connack.SessionPresent {
+			t.Error("an unknown session is present")
+		}
+		// MQTT 5 clients start clean, often with an assigned id, and resume afterwards.
+		first := f.login(v5, "pump", resume, func(p *packets.Packet) { p.Connect.Clean = true })
+		first.subscribe(0, topicRPCRequest)
+		first.send(disconnect)
+		first.expectClosed()
+		again := f.login(v5, "pump", clientID(first.connack.Properties.AssignedClientID), resume)
+		if !again.connack.SessionPresent {
+			t.Error("a session that began clean was not kept")
+		}
+		f.call(t.Context(), stopPump)
+		again.expect(publishPacket(v5, 0, 0, stopTopic, stopRequest))
+	})
+}
+
 func TestSavedSessionsAreBounded(t *testing.T) {
 	f := overTCP(t)
 	for i := range maxSavedPerDevice + 1 {
@@ -140,7 +158,9 @@ func TestSavedSessionsAreBounded(t *testing.T) {
 func TestRevokedDeviceIsDropped(t *testing.T) {
 	f := overTCP(t)
 	revoked, other := f.login(v5, "pump"), f.login(v5, "fan")
-	f.server.config.Connections.Disconnect(pump.ID)
+	if err := f.Entities.Devices.Delete(t.Context(), f.admin, f.id("pump")); err != nil {
+		t.Fatal(err)
+	}
 	revoked.expectDropped(packets.ErrAdministrativeAction)
 	other.expectNothing()
 }

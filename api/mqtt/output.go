@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"net"
 	"os"
+	"slices"
 	"sync"
 	"syscall"
 	"time"
@@ -16,10 +17,17 @@ const (
 	maxUnacked     = 1024
 	maxUnsentBytes = 64 << 10
 
+	// The client has writeTimeout for each maxUnsentBytes of what it is sent.
 	writeTimeout = 30 * time.Second
 	// maxIdleBytes is the largest buffer that is kept between writes.
 	maxIdleBytes = 4 * maxUnacked
 )
+
+// owner is the connection, as its output needs it.
+type owner interface {
+	stop(reason error)
+	progressed()
+}
 
 // output is all that goes to one client. Nobody who adds to it waits for the
 // socket: what the kernel does not take at once is left to a goroutine that
@@ -27,8 +35,7 @@ const (
 type output struct {
 	socket net.Conn
 	acks   *acknowledger
-	// stop ends the connection.
-	stop func(reason error)
+	owner  owner
 	// raw is nil unless the socket is plain TCP. writeRaw is made once, to save an allocation a write.
 	raw      syscall.RawConn
 	writeRaw func(fd uintptr) bool
@@ -46,10 +53,12 @@ type output struct {
 	draining        bool
 	// err is why nothing more is written.
 	err error
+
+	downlink downlink
 }
 
-func (o *output) open(socket net.Conn, acks *acknowledger, stop func(reason error)) {
-	o.socket, o.acks, o.stop = socket, acks, stop
+func (o *output) open(socket net.Conn, acks *acknowledger, owner owner) {
+	o.socket, o.acks, o.owner = socket, acks, owner
 	o.changed.L = &o.mu
 	if tcp, ok := socket.(*net.TCPConn); ok {
 		o.raw, _ = tcp.SyscallConn() // without it, every write takes the slower way
@@ -94,7 +103,7 @@ func (o *output) release() {
 			}
 			if err := a.commit.Err(); err != nil {
 				o.gap, released = true, len(o.held)
-				o.stop(notJournaled(err))
+				o.owner.stop(notTaken(err))
 				break
 			}
 		}
@@ -116,15 +125,23 @@ func (o *output) reply(ctx context.Context, packet []byte) error {
 	return o.waitUntil(ctx, o.hasRoom)
 }
 
-// deliver returns once the packet is written. queued tells whether it is, or may yet be, on its way.
-func (o *output) deliver(ctx context.Context, packet []byte) (queued bool, err error) {
+// awaitRoom waits while the client is not reading.
+func (o *output) awaitRoom(ctx context.Context) error {
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if err := errors.Join(o.waitUntil(ctx, o.hasRoom), o.err); err != nil {
-		return false, err
+	return o.waitUntil(ctx, o.hasRoom)
+}
+
+// shrink gives up the buffers that a burst has left behind.
+func (o *output) shrink() {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	if len(o.held) == 0 {
+		o.held = nil
 	}
-	o.write(append(o.ready, packet...))
-	return true, o.waitWritten(ctx)
+	if len(o.ready) == 0 {
+		o.ready = nil
+	}
 }
 
 // finish sends the held acknowledgements as their commits end, then last, and then nothing more.
@@ -193,7 +210,7 @@ func (o *output) write(ready []byte) {
 
 func (o *output) fail(err error) {
 	if o.err == nil {
-		o.err, o.ready, o.held = err, nil, nil
+		o.err, o.ready, o.held, o.downlink.waiting = err, nil, nil, nil
 		o.changed.Broadcast()
 	}
 }
@@ -212,18 +229,28 @@ func (o *output) drain() {
 		if err != nil {
 			o.fail(err)
 		}
+		o.sendWaiting()
 	}
 	o.draining = false
 }
 
 // writeWithDeadline stops the connection only if the client is there and not
 // reading. One that has gone may have left reports that are yet to be read.
-func (o *output) writeWithDeadline(data []byte) (int, error) {
-	_ = o.socket.SetWriteDeadline(time.Now().Add(writeTimeout))
-	n, err := o.socket.Write(data)
+func (o *output) writeWithDeadline(data []byte) (written int, err error) {
+	for piece := range slices.Chunk(data, maxUnsentBytes) {
+		if written > 0 {
+			o.owner.progressed() // a client cannot be expected to ping in the middle of a download
+		}
+		_ = o.socket.SetWriteDeadline(time.Now().Add(writeTimeout))
+		var n int
+		n, err = o.socket.Write(piece)
+		if written += n; err != nil {
+			break
+		}
+	}
 	_ = o.socket.SetWriteDeadline(time.Time{})
 	if errors.Is(err, os.ErrDeadlineExceeded) {
-		o.stop(fmt.Errorf("the client does not read: %w", err))
+		o.owner.stop(fmt.Errorf("the client does not read: %w", err))
 	}
-	return n, err
+	return written, err
 }

@@ -12,9 +12,13 @@ import (
 
 // receivePublish handles a PUBLISH from the end of its fixed header.
 func (c *connection) receivePublish(header packets.FixedHeader) error {
+	previous := c.topic
 	id, payloadBytes, err := c.in.ReadPublishHeader(header, c.v5, &c.topic)
 	if err != nil {
 		return err
+	}
+	if c.topic != previous {
+		c.request = requestOf(c.topic)
 	}
 	var commit *journal.Commit
 	if header.Qos == 2 && c.noteUnreleased(id) {
@@ -44,32 +48,40 @@ func (c *connection) noteUnreleased(id uint16) (repeat bool) {
 
 // receivePayload returns the commit that the acknowledgement must wait for, if there is one.
 func (c *connection) receivePayload(size int) (*journal.Commit, error) {
-	if size > c.server.config.MaxReportBytes {
+	if c.device != nil && size > c.server.config.MaxReportBytes {
 		if err := c.in.Skip(size); err != nil {
 			return nil, err
 		}
 		return c.commitOf(c.sender.RefuseOversized(c.ctx, c.topic, size))
 	}
 	payload, err := c.in.Take(size)
-	if err != nil || needsOnlyAck(c.topic) {
+	switch {
+	case err != nil:
 		return nil, err
+	case c.device == nil:
+		return nil, c.provision(payload)
+	case c.request.route != nil:
+		return c.serveRequest(payload)
+	default:
+		return c.commitOf(c.sender.Submit(c.ctx, c.topic, string(payload)))
 	}
-	if requestID, ok := asksForSessionLimits(c.topic, payload); ok {
-		return nil, c.sendSessionLimits(requestID)
-	}
-	return c.commitOf(c.sender.Submit(c.ctx, c.topic, string(payload)))
 }
 
 func (c *connection) commitOf(receipt ingress.Receipt, err error) (*journal.Commit, error) {
 	if err == nil {
 		return receipt.Commit, nil
 	}
-	if c.ctx.Err() == nil {
-		slog.Warn("closing an MQTT connection whose report cannot be taken", "device", c.device.Name, "error", err)
-	}
-	return nil, notJournaled(err)
+	return nil, c.cannotTake(err)
 }
 
-func notJournaled(err error) error {
-	return fmt.Errorf("%w: journal a report: %w", packets.ErrImplementationSpecificError, err)
+// cannotTake is the reason for closing over a message that the client must send again.
+func (c *connection) cannotTake(err error) error {
+	if c.ctx.Err() == nil {
+		slog.Warn("closing an MQTT connection whose message cannot be taken", "remote", c.socket.RemoteAddr(), "topic", c.topic, "error", err)
+	}
+	return notTaken(err)
+}
+
+func notTaken(err error) error {
+	return fmt.Errorf("%w: take a message: %w", packets.ErrImplementationSpecificError, err)
 }

@@ -24,7 +24,7 @@ func TestAcksWaitForTheirCommitAndKeepOrder(t *testing.T) {
 		second := f.journal.hold()
 		c.publish(2, 7, telemetry, "b")
 		c.publish(0, 0, telemetry, "c")
-		c.publish(1, 5, "v1/gateway/connect", `{"device":"A"}`)
+		c.publish(1, 5, "v2/r/res/5", "reply")
 		c.expectNothing()
 
 		first.Finish(nil)
@@ -33,14 +33,14 @@ func TestAcksWaitForTheirCommitAndKeepOrder(t *testing.T) {
 		second.Finish(nil)
 		c.expect(frame(packets.Pubrec<<4, number(7)), puback(5))
 		f.wantPayloads("a b c")
-		if raw := f.journal.reports()[0]; raw.Sender != pump.ID || raw.Topic != telemetry {
+		if raw := f.journal.reports()[0]; raw.Sender != f.id("pump") || raw.Topic != telemetry {
 			t.Errorf("journaled %+v, want the pump's telemetry", raw)
 		}
 	})
 }
 
 func TestAcksOfACommitLeaveInOneWrite(t *testing.T) {
-	f := overPipes(t)
+	f := newPlant(t).overPipes(t)
 	c := f.login(v311, "pump")
 	commit := f.journal.hold()
 	for id := 1; id <= 100; id++ {
@@ -53,21 +53,11 @@ func TestAcksOfACommitLeaveInOneWrite(t *testing.T) {
 	}
 }
 
-func TestMessagesThatAreNoReportsAreOnlyAcked(t *testing.T) {
-	f := overTCP(t)
-	c := f.login(v5, "gateway")
-	for _, topic := range []string{"v1/devices/me/rpc/response/1", "v1/gateway/rpc", "v1/gateway/connect", "v1/gateway/disconnect"} {
-		c.publish(1, 1, topic, "{}")
-		c.expect(puback(1))
-	}
-	f.wantPayloads("")
-}
-
 func TestAnyTopicIsJournaledAndAcked(t *testing.T) {
 	f := overTCP(t)
 	c := f.login(v5, "pump")
 	topics := []string{"$SYS/uptime", "a/#", "", "\xff\x00", strings.Repeat("t", 65535),
-		"v1/devices/me/rpc/request/1", "v1/devices/me/rpc/response/1/more"}
+		"v1/devices/me/rpc/request/one", "v2/a/req/2147483648", "v2/r/res/p/1", "v1/devices/me/rpc/response/1/more"}
 	for i, topic := range topics {
 		c.publish(1, 1, topic, `{"method":"other"}`)
 		c.expect(puback(1))
@@ -121,7 +111,7 @@ func TestFailedCommitIsNeverAcked(t *testing.T) {
 		c.expectNothing()
 		bad := f.journal.hold()
 		c.publish(1, 2, telemetry, "b")
-		c.publish(1, 3, "v1/gateway/rpc", "reply")
+		c.publish(1, 3, "v2/r/res/1", "reply")
 		c.expectNothing()
 		good.Finish(nil)
 		bad.Finish(errors.New("disk failed"))
@@ -145,8 +135,7 @@ func TestRefusedReportClosesAfterEarlierAcks(t *testing.T) {
 }
 
 func TestUnackedReportsAreBounded(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := overPipes(t)
+	newPlant(t).onClock(t, func(t *testing.T, f *fixture) {
 		c := f.login(v311, "pump")
 		commit := f.journal.hold()
 		const count = 3 * maxUnacked
@@ -221,7 +210,7 @@ func TestLargestPacketIsNotBuffered(t *testing.T) {
 func TestClientThatLeavesAtOnceLosesNothing(t *testing.T) {
 	for qos := range byte(2) {
 		t.Run(fmt.Sprint("QoS", qos), func(t *testing.T) {
-			f := overPipes(t)
+			f := newPlant(t).overPipes(t)
 			open := f.journal.block()
 			burst := connectPacket(v311, "pump")
 			for id := 1; id <= 10; id++ {
@@ -239,7 +228,7 @@ func TestClientThatLeavesAtOnceLosesNothing(t *testing.T) {
 }
 
 func TestPacketsMayArriveByteByByte(t *testing.T) {
-	f := overPipes(t)
+	f := newPlant(t).overPipes(t)
 	c := f.open(v5)
 	payload := strings.Repeat("p", 3*512)
 	for _, b := range slices.Concat(connectPacket(v5, "pump"), publishPacket(v5, 1, 300, telemetry, payload)) {

@@ -19,12 +19,13 @@ const (
 )
 
 var stopPump = model.RPC{
-	DeviceID: pump.ID, DeviceName: `pump "A"`, RequestID: 42, Method: "stop", Params: json.RawMessage(`{"when": "<1s"}`),
+	DeviceName: `pump "A"`, RequestID: 42, Method: "stop", Params: json.RawMessage(`{"when": "<1s"}`),
 }
 
 func (f *fixture) call(ctx context.Context, call model.RPC) <-chan error {
 	result := make(chan error, 1)
-	go func() { result <- f.server.config.Connections.SendRPC(ctx, call) }()
+	call.DeviceID = f.id("pump")
+	go func() { result <- f.Calls.SendRPC(ctx, call) }()
 	return result
 }
 
@@ -39,7 +40,7 @@ func TestCallEndsWithThePuback(t *testing.T) {
 	forEachVersion(t, func(t *testing.T, version byte) {
 		f := overTCP(t)
 		c := f.login(version, "pump")
-		c.subscribe(1, filterRPCRequests)
+		c.subscribe(1, topicRPCRequest)
 		result := f.call(t.Context(), stopPump)
 		c.expect(publishPacket(version, 1, 1, stopTopic, stopRequest))
 		// Neither the device's own packet id 1 nor a stray PUBACK settles the call.
@@ -59,16 +60,15 @@ func TestCallGoesToTheNewestSubscriber(t *testing.T) {
 	f := overTCP(t)
 	older, newer, other := f.login(v311, "pump"), f.login(v311, "pump"), f.login(v311, "fan")
 	publisher := f.login(v311, "pump")
-	other.subscribe(0, filterRPCRequests)
+	other.subscribe(0, topicRPCRequest)
 	wantResult(t, f.call(t.Context(), stopPump), model.ErrNotListening)
 
-	newer.subscribe(0, filterRPCRequests)
-	older.subscribe(0, filterRPCRequests)
+	older.subscribe(0, topicRPCRequest)
+	newer.subscribe(0, topicRPCRequest)
 	wantResult(t, f.call(t.Context(), stopPump), nil)
 	newer.expect(publishPacket(v311, 0, 0, stopTopic, stopRequest))
 
-	newer.send(frame(packets.Unsubscribe<<4|2, number(2), text(filterRPCRequests)))
-	newer.expect(frame(packets.Unsuback<<4, number(2)))
+	newer.unsubscribe(topicRPCRequest)
 	wantResult(t, f.call(t.Context(), stopPump), nil)
 	older.expect(publishPacket(v311, 0, 0, stopTopic, stopRequest))
 	for _, c := range []*client{older, newer, publisher, other} {
@@ -76,24 +76,37 @@ func TestCallGoesToTheNewestSubscriber(t *testing.T) {
 	}
 }
 
-func TestGatewayRelaysCall(t *testing.T) {
+func TestGatewayRelaysCallWithoutSubscribing(t *testing.T) {
 	f := overTCP(t)
 	c := f.login(v5, "gateway")
 	call := stopPump
-	call.Gateway, call.Params = gateway.ID, nil
-	c.subscribe(1, filterRPCRequests)
-	wantResult(t, f.call(t.Context(), call), model.ErrNotListening)
-	c.subscribe(1, "v1/gateway/rpc")
+	call.Gateway, call.Params = f.id("gateway"), nil
 	result := f.call(t.Context(), call)
 	c.expect(publishPacket(v5, 1, 1, "v1/gateway/rpc", `{"device":"pump \"A\"","data":{"id":42,"method":"stop","params":null}}`))
 	c.send(puback(1))
 	wantResult(t, result, nil)
 }
 
+func TestCallsFollowTheLatestSubscription(t *testing.T) {
+	f := overTCP(t)
+	c := f.login(v311, "pump")
+	expectOn := func(topic string) {
+		t.Helper()
+		wantResult(t, f.call(t.Context(), stopPump), nil)
+		c.expect(publishPacket(v311, 0, 0, topic, stopRequest))
+	}
+	for _, prefix := range []string{"v2/r/req/", "v1/devices/me/rpc/request/", "v2/r/req/j/", "v2/r/req/"} {
+		c.subscribe(0, prefix+"+")
+		expectOn(prefix + "42")
+	}
+	c.unsubscribe("v2/r/req/+")
+	expectOn("v2/r/req/j/42")
+}
+
 func TestUnconfirmedCallFails(t *testing.T) {
 	f := overTCP(t)
 	c := f.login(v5, "pump", func(p *packets.Packet) { p.Properties.MaximumPacketSize = 100 })
-	c.subscribe(1, filterRPCRequests)
+	c.subscribe(1, topicRPCRequest)
 
 	ctx, cancel := context.WithCancel(t.Context())
 	result := f.call(ctx, stopPump)
@@ -121,10 +134,9 @@ func TestUnconfirmedCallFails(t *testing.T) {
 }
 
 func TestCallsHonourReceiveMaximum(t *testing.T) {
-	synctest.Test(t, func(t *testing.T) {
-		f := overPipes(t)
+	newPlant(t).onClock(t, func(t *testing.T, f *fixture) {
 		c := f.login(v5, "pump", func(p *packets.Packet) { p.Properties.ReceiveMaximum = 1 })
-		c.subscribe(1, filterRPCRequests)
+		c.subscribe(1, topicRPCRequest)
 		first, second := f.call(t.Context(), stopPump), f.call(t.Context(), stopPump)
 		for id := 1; id <= 2; id++ {
 			synctest.Wait()
@@ -139,7 +151,7 @@ func TestCallsHonourReceiveMaximum(t *testing.T) {
 
 func TestResumedSessionKeepsItsSubscription(t *testing.T) {
 	f := overTCP(t)
-	f.login(v311, "pump", clientID("plc"), resume).subscribe(0, filterRPCRequests)
+	f.login(v311, "pump", clientID("plc"), resume).subscribe(0, topicRPCRequest)
 	if f.login(v311, "fan", clientID("plc"), resume).connack.SessionPresent {
 		t.Error("the fan has inherited the pump's session")
 	}
@@ -154,12 +166,12 @@ func TestResumedSessionKeepsItsSubscription(t *testing.T) {
 
 func TestSessionLimits(t *testing.T) {
 	const unlimited = `{"messages":null,"telemetryMessages":null,"telemetryDataPoints":null}`
-	const common = `{"maxPayloadSize":100000,"maxInflightMessages":1024,"rateLimits":` + unlimited
+	const common = `{"maxPayloadSize":65536,"maxInflightMessages":100,"rateLimits":` + unlimited
 	f := overTCP(t)
 	for token, want := range map[string]string{"pump": common + "}", "gateway": common + `,"gatewayRateLimits":` + unlimited + "}"} {
 		c := f.login(v5, token)
 		c.publish(1, 1, "v1/devices/me/rpc/request/7", `{"method": "getSessionLimits", "params": {}}`)
-		c.expect(publishPacket(v5, 0, 0, "v1/devices/me/rpc/response/7", want), puback(1))
+		c.expect(publishPacket(v5, 1, 1, "v1/devices/me/rpc/response/7", want), puback(1))
 	}
 	f.wantPayloads("")
 }

@@ -1,10 +1,10 @@
 // Package mqtt is the MQTT listener for devices. It is not a broker: reports
 // go to the journal, calls go to one device, and nothing passes between clients.
 //
-// mochi runs each connection's protocol: CONNECT, subscriptions, pings and the
-// rest. It reads and writes through a connection, which takes PUBLISH packets
-// out of the stream on the way, because mochi would buffer each whole, however
-// large, and allocate a kilobyte for it.
+// Each connection has a mochi client, which decodes and encodes its packets, but
+// mochi's own loops are not run: their two goroutines would hold 20 KB of stack
+// for an idle device. PUBLISH packets bypass mochi, which would buffer each whole,
+// however large, and allocate a kilobyte for it.
 package mqtt
 
 import (
@@ -15,34 +15,33 @@ import (
 	"sync"
 	"time"
 
+	"github.com/google/uuid"
 	mochi "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
 
 	"github.com/millrace/millrace/internal/device"
-	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/model"
 )
 
 const (
 	// maxControlBytes bounds every packet but a PUBLISH, so also all that a stranger can make us hold.
 	maxControlBytes = 8 << 10
-	// maxAnonymous bounds the sockets that have not logged in. More wait in the kernel's queue.
+	// maxAnonymous bounds the sockets that have not logged in as a device. More wait in the kernel's queue.
 	maxAnonymous = 4096
 
 	minAcceptPause = 5 * time.Millisecond
 	maxAcceptPause = time.Second
 )
 
-// Devices finds the owner of an access token, or nil.
-type Devices interface {
-	DeviceByToken(token string) *model.Device
+// Profiles finds a device profile, or nil.
+type Profiles interface {
+	Profile(id uuid.UUID) *model.Profile
 }
 
 // Config holds what a Server needs. No field is optional.
 type Config struct {
-	Devices     Devices
-	Intake      *ingress.Ingress
-	Connections *device.Connections
+	Devices  *device.Service
+	Profiles Profiles
 	// MaxReportBytes is the largest payload that is kept.
 	MaxReportBytes int
 }
@@ -51,7 +50,7 @@ type Config struct {
 type Server struct {
 	config   Config
 	protocol *mochi.Server
-	sessions sessions
+	sessions *sessions
 	acks     acknowledger
 
 	sockets, anonymous slots
@@ -68,6 +67,7 @@ func New(config Config) *Server {
 	return &Server{
 		config:    config,
 		protocol:  newProtocol(),
+		sessions:  newSessions(),
 		sockets:   make(slots, maxSockets()),
 		anonymous: make(slots, maxAnonymous),
 		closed:    make(chan struct{}),
@@ -79,17 +79,14 @@ func New(config Config) *Server {
 // run its listeners, $SYS topics and expiry scans, which have no use here.
 func newProtocol() *mochi.Server {
 	capabilities := mochi.NewDefaultServerCapabilities()
-	capabilities.MaximumPacketSize = maxControlBytes
 	capabilities.MaximumClientWritesPending = 0
 	capabilities.ReceiveMaximum = maxUnacked
 	capabilities.TopicAliasMaximum = 0
-	protocol := mochi.New(&mochi.Options{
+	return mochi.New(&mochi.Options{
 		Capabilities:            capabilities,
 		ClientNetReadBufferSize: 16,                            // the connection has the real buffer
 		Logger:                  slog.New(slog.DiscardHandler), // it logs whole packets, tokens included
 	})
-	_ = protocol.AddHook(&hook{}, nil) // only a hook's Init can fail, and ours has none
-	return protocol
 }
 
 // Serve takes connections until Close, and then returns nil. It closes the listener.
@@ -132,14 +129,18 @@ func (s *Server) start(socket net.Conn) bool {
 	c := newConnection(s, socket)
 	return s.whileOpen(func() {
 		s.live[c] = struct{}{}
-		s.serving.Go(func() {
-			c.serve()
-			s.sockets.release()
-			s.mu.Lock()
-			defer s.mu.Unlock()
-			delete(s.live, c)
-		})
+		s.serving.Add(1)
+		go c.serve()
 	})
+}
+
+// forget is the last thing that a connection does.
+func (s *Server) forget(c *connection) {
+	s.sockets.release()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	delete(s.live, c)
+	s.serving.Done()
 }
 
 // Close stops accepting and reading, sends the acknowledgements of what was

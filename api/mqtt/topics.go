@@ -1,43 +1,103 @@
 package mqtt
 
-import "strings"
+import (
+	"strconv"
+	"strings"
 
-// ThingsBoard's topics. Those that end in a slash are followed by a request id.
-const (
-	topicRPCRequest        = "v1/devices/me/rpc/request/"
-	topicRPCResponse       = "v1/devices/me/rpc/response/"
-	topicGatewayRPC        = "v1/gateway/rpc"
-	topicGatewayConnect    = "v1/gateway/connect"
-	topicGatewayDisconnect = "v1/gateway/disconnect"
-
-	filterRPCRequests = topicRPCRequest + "+"
+	"github.com/millrace/millrace/internal/device"
+	"github.com/millrace/millrace/internal/ota"
 )
 
-// knownFilters is all that a client may subscribe to, in exactly these words.
-var knownFilters = [...]string{
-	filterRPCRequests, topicRPCResponse + "+",
-	"v1/devices/me/attributes", "v1/devices/me/attributes/response/+",
-	topicGatewayRPC, "v1/gateway/attributes", "v1/gateway/attributes/response",
-	"v2/a", "v2/a/j", "v2/a/p",
-	"v2/a/res/+", "v2/a/res/j/+", "v2/a/res/p/+",
-	"v2/r/req/+", "v2/r/req/j/+", "v2/r/req/p/+",
-	"v2/r/res/+", "v2/r/res/j/+", "v2/r/res/p/+",
-	"v2/fw/response/+/chunk/+", "v2/fw/error",
-	"v2/sw/response/+/chunk/+", "v2/sw/error",
+// ThingsBoard's topics and filters. In these, a + stands for a number.
+const (
+	topicAttributes         = "v1/devices/me/attributes"
+	topicAttributesResponse = "v1/devices/me/attributes/response/+"
+	topicRPCRequest         = "v1/devices/me/rpc/request/+"
+	topicRPCResponse        = "v1/devices/me/rpc/response/+"
+
+	topicGatewayRPC                = "v1/gateway/rpc"
+	topicGatewayAttributes         = "v1/gateway/attributes"
+	topicGatewayAttributesResponse = "v1/gateway/attributes/response"
+
+	topicFirmwareChunk = "v2/fw/response/+/chunk/+"
+	topicSoftwareChunk = "v2/sw/response/+/chunk/+"
+	topicFirmwareError = "v2/fw/error"
+	topicSoftwareError = "v2/sw/error"
+
+	topicProvisionRequest  = "/provision/request"
+	topicProvisionResponse = "/provision/response"
+)
+
+// A route is a topic on which a device sends something other than a report.
+type route struct {
+	topic string
+	// answer is the topic of the answer, if there is one. It takes the numbers of the request's topic.
+	answer string
+	serve  func(c *connection, r request, body []byte) error
 }
 
-// needsOnlyAck tells the messages that are no reports: replies to calls, and a gateway's notices.
-func needsOnlyAck(topic string) bool {
-	switch topic {
-	case topicGatewayRPC, topicGatewayConnect, topicGatewayDisconnect:
-		return true
+var routes = []route{
+	{"v1/devices/me/attributes/request/+", topicAttributesResponse, (*connection).requestAttributes},
+	{"v2/a/req/+", "v2/a/res/+", (*connection).requestAttributes},
+	{"v2/a/req/j/+", "v2/a/res/j/+", (*connection).requestAttributes},
+
+	{topicRPCRequest, topicRPCResponse, (*connection).ask},
+	{"v2/r/req/+", "v2/r/res/+", (*connection).ask},
+	{"v2/r/req/j/+", "v2/r/res/j/+", (*connection).ask},
+
+	{topicRPCResponse, "", (*connection).replyToCall},
+	{"v2/r/res/+", "", (*connection).replyToCall},
+	{"v2/r/res/j/+", "", (*connection).replyToCall},
+
+	{"v1/devices/me/claim", "", tell((*device.Session).Claim)},
+
+	{"v2/fw/request/+/chunk/+", topicFirmwareChunk, chunkOf(ota.Firmware, topicFirmwareError)},
+	{"v2/sw/request/+/chunk/+", topicSoftwareChunk, chunkOf(ota.Software, topicSoftwareError)},
+
+	{"v1/gateway/connect", "", tell((*device.Session).GatewayConnect)},
+	{"v1/gateway/disconnect", "", tell((*device.Session).GatewayDisconnect)},
+	{topicGatewayRPC, "", tell((*device.Session).GatewayReply)},
+	{"v1/gateway/claim", "", tell((*device.Session).GatewayClaim)},
+	{"v1/gateway/attributes/request", topicGatewayAttributesResponse, (*connection).requestAttributesBehind},
+}
+
+// request is what a topic says. Without a route the message is the journal's,
+// which knows the report topics, a profile's own included, and traces any other.
+type request struct {
+	*route
+	// numbers are the request's id and, for a chunk, its index.
+	numbers [2]int32
+}
+
+func requestOf(topic string) request {
+	for i := range routes {
+		if numbers, ok := numbersOf(routes[i].topic, topic); ok {
+			return request{&routes[i], numbers}
+		}
 	}
-	_, isReply := requestIDOf(topic, topicRPCResponse)
-	return isReply
+	return request{}
 }
 
-// requestIDOf gives the single level that follows prefix in topic.
-func requestIDOf(topic, prefix string) (id string, ok bool) {
-	id, ok = strings.CutPrefix(topic, prefix)
-	return id, ok && !strings.Contains(id, "/")
+// numbersOf matches a topic against a pattern, and gives what stands for each +.
+func numbersOf(pattern, topic string) (numbers [2]int32, ok bool) {
+	for i := 0; ; i++ {
+		literal, patternLeft, hasNumber := strings.Cut(pattern, "+")
+		if topic, ok = strings.CutPrefix(topic, literal); !ok || !hasNumber {
+			return numbers, ok && topic == ""
+		}
+		level, _, _ := strings.Cut(topic, "/")
+		number, err := strconv.ParseInt(level, 10, 32)
+		if err != nil {
+			return numbers, false
+		}
+		numbers[i], pattern, topic = int32(number), patternLeft, topic[len(level):]
+	}
+}
+
+// withNumbers is the reverse of numbersOf.
+func withNumbers(pattern string, numbers ...int32) string {
+	for _, number := range numbers {
+		pattern = strings.Replace(pattern, "+", strconv.Itoa(int(number)), 1)
+	}
+	return pattern
 }

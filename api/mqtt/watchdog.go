@@ -37,4 +37,8 @@ func (w *watchdog) feed() {
 	}
 }
 
-func (w *watchdog) stop() { w.timer.Stop() }
+func (w *watchdog) stop() {
+	if w.timer != nil {
+		w.timer.Stop()
+	}
+}

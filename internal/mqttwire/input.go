@@ -33,6 +33,19 @@ func NewInput(read func([]byte) (int, error)) *Input { return &Input{read: read}
 // Buffered gives the bytes that have arrived and are unread.
 func (in *Input) Buffered() []byte { return in.buffer[in.start:in.end] }
 
+// Shrink gives up a buffer that has grown, if nothing in it is unread.
+func (in *Input) Shrink() {
+	if in.start == in.end && len(in.buffer) > minReadAhead {
+		*in = Input{read: in.read}
+	}
+}
+
+// Await waits until there is something to read.
+func (in *Input) Await() error {
+	_, err := in.peek(1)
+	return err
+}
+
 // peek returns the next n bytes and leaves them unread.
 func (in *Input) peek(n int) ([]byte, error) {
 	for in.end-in.start < n {

@@ -25,6 +25,19 @@ func TestInputGivesTheStreamUnchanged(t *testing.T) {
 	}
 }
 
+func TestShrinkKeepsWhatIsUnread(t *testing.T) {
+	in := NewInput(bytes.NewReader(append(make([]byte, 5000), "last"...)).Read)
+	_, _ = in.Take(5000)
+	_ = in.Await()
+	in.Shrink()
+	if got, err := in.Take(4); string(got) != "last" {
+		t.Errorf("Take() = %q, %v", got, err)
+	}
+	if in.Shrink(); len(in.buffer) > minReadAhead {
+		t.Errorf("the buffer has %d bytes", len(in.buffer))
+	}
+}
+
 func TestInputShrinksAfterABurst(t *testing.T) {
 	arriving := 1 << 20
 	in := Input{read: func(p []byte) (int, error) { return min(len(p), arriving), nil }}
