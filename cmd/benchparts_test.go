@@ -23,6 +23,7 @@ func TestBenchParts(t *testing.T) {
 	for _, c := range [][]string{
 		{tinyQueries, "| Entity query by latest value, p95 |", "| Averages of 1500 points, first call |", "≤ 200 ms"},
 		{"connections --devices=40 --idle=50ms", "each of 40 idle connections", "≤ 10 s", "| 0 attempts |"},
+		{"rpc --devices=10 --rate=200 --calls=10", "| Two-way RPC round trip, p99 |", "≥ 190 reports/s"},
 		{"batches --devices=25 --reports=2000 --batch=10", "10 devices a message", "≥ 1 ×"},
 	} {
 		expectOutput(t, p.client("bench", p.benchArguments(c[0])...), true, c[1:]...)
