@@ -3,7 +3,6 @@ package rest
 import (
 	"context"
 	"fmt"
-	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 	"github.com/google/uuid"
@@ -44,7 +43,7 @@ func (q AlarmQuery) filter() (alarm.Filter, error) {
 	if q.SearchStatus != "" && q.Status != "" {
 		return alarm.Filter{}, model.Invalidf("give searchStatus or status, not both")
 	}
-	return alarm.Filter{Statuses: alarmConstants[string](q.SearchStatus, q.Status), Assignee: q.AssigneeID}, nil
+	return alarm.Filter{Statuses: listConstants[string](q.SearchStatus, q.Status), Assignee: q.AssigneeID}, nil
 }
 
 // AlarmQueryV2 is the filter of the second version. Its lists are comma-separated, repeated or both.
@@ -57,21 +56,9 @@ type AlarmQueryV2 struct {
 
 func (q AlarmQueryV2) filter() (alarm.Filter, error) {
 	return alarm.Filter{
-		Statuses: alarmConstants[string](q.StatusList...), Severities: alarmConstants[model.Severity](q.SeverityList...),
-		Types: alarmItems(q.TypeList), Assignee: q.AssigneeID,
+		Statuses: listConstants[string](q.StatusList...), Severities: listConstants[model.Severity](q.SeverityList...),
+		Types: listItems(q.TypeList...), Assignee: q.AssigneeID,
 	}, nil
-}
-
-func alarmItems(lists []string) []string {
-	return strings.FieldsFunc(strings.Join(lists, ","), func(r rune) bool { return r == ',' })
-}
-
-// alarmConstants takes them in any letter case.
-func alarmConstants[T ~string](lists ...string) (constants []T) {
-	for _, item := range alarmItems(lists) {
-		constants = append(constants, T(strings.ToUpper(strings.TrimSpace(item))))
-	}
-	return constants
 }
 
 // AlarmHolderPath names the entity under which alarms are listed.

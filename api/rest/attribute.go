@@ -2,9 +2,7 @@ package rest
 
 import (
 	"context"
-	"strings"
 
-	"github.com/danielgtaylor/huma/v2"
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/attribute"
@@ -14,34 +12,15 @@ import (
 )
 
 func (s *server) attributeRoutes() {
-	const entity = "/api/plugins/telemetry/{entityType}/{id}"
-	handle(s, get(entity+"/keys/attributes", anyUser, "List the attribute keys of all scopes").withBareErrors(), s.listAllAttributeKeys)
-	handle(s, get(entity+"/keys/attributes/{scope}", anyUser, "List the attribute keys of a scope").withBareErrors(), s.listAttributeKeys)
-	handle(s, get(entity+"/values/attributes", anyUser, "Read attributes of all scopes").withBareErrors(), s.readAllAttributes)
-	handle(s, get(entity+"/values/attributes/{scope}", anyUser, "Read attributes of a scope").withBareErrors(), s.readAttributes)
-	handleAttributeBody(s, post(entity+"/attributes/{scope}", anyUser, "Save attributes").withBareErrors(), s.saveAttributes)
-	handleAttributeBody(s, post(entity+"/{scope}", anyUser, "Save attributes, by the older path").withBareErrors(), s.saveAttributes)
-	handle(s, del(entity+"/{scope}", anyUser, "Delete attributes").withBareErrors(), s.deleteAttributes)
-	handleAttributeBody(s, post(entity, tenantUsers, "Save a device's attributes, at /{deviceId}/{scope}").withBareErrors(), s.saveDeviceAttributes)
-	handle(s, del(entity, tenantUsers, "Delete a device's attributes, at /{deviceId}/{scope}").withBareErrors(), s.deleteDeviceAttributes)
-}
-
-// handleAttributeBody describes the body only once the route is added, or huma would refuse lenient JSON.
-func handleAttributeBody[I any](s *server, r route, handler func(context.Context, *I) (none, error)) {
-	handle(s, r, handler)
-	s.api.OpenAPI().Paths[r.path].Post.RequestBody.Content = map[string]*huma.MediaType{
-		jsonType: {Schema: &huma.Schema{Type: huma.TypeObject}, Example: map[string]any{"maxRpm": 1500}},
-	}
-}
-
-// AnyEntityPath names an entity of any type.
-type AnyEntityPath struct {
-	EntityType string    `path:"entityType" doc:"DEVICE, ASSET, CUSTOMER, ..."`
-	EntityID   uuid.UUID `path:"id"`
-}
-
-func (p AnyEntityPath) entity() model.EntityID {
-	return model.EntityID{EntityType: strings.ToUpper(p.EntityType), ID: p.EntityID}
+	handle(s, get(valuesPath+"/keys/attributes", anyUser, "List the attribute keys of all scopes").withBareErrors(), s.listAllAttributeKeys)
+	handle(s, get(valuesPath+"/keys/attributes/{scope}", anyUser, "List the attribute keys of a scope").withBareErrors(), s.listAttributeKeys)
+	handle(s, get(valuesPath+"/values/attributes", anyUser, "Read attributes of all scopes").withBareErrors(), s.readAllAttributes)
+	handle(s, get(valuesPath+"/values/attributes/{scope}", anyUser, "Read attributes of a scope").withBareErrors(), s.readAttributes)
+	handleValues(s, post(valuesPath+"/attributes/{scope}", anyUser, "Save attributes").withBareErrors(), s.saveAttributes)
+	handleValues(s, post(valuesPath+"/{scope}", anyUser, "Save attributes, by the older path").withBareErrors(), s.saveAttributes)
+	handle(s, del(valuesPath+"/{scope}", anyUser, "Delete attributes").withBareErrors(), s.deleteAttributes)
+	handleValues(s, post(valuesPath, tenantUsers, "Save a device's attributes, at /{deviceId}/{scope}").withBareErrors(), s.saveDeviceAttributes)
+	handle(s, del(valuesPath, tenantUsers, "Delete a device's attributes, at /{deviceId}/{scope}").withBareErrors(), s.deleteDeviceAttributes)
 }
 
 // ScopePath names one scope of an entity's attributes.
@@ -60,31 +39,18 @@ func (p DeviceScopePath) inFull() ScopePath {
 	return ScopePath{AnyEntityPath{EntityType: auth.TypeDevice, EntityID: p.DeviceID}, p.Scope}
 }
 
-// AttributeKeys names keys in either of ThingsBoard's ways.
-type AttributeKeys struct {
-	Keys []string `query:"keys,explode" doc:"Keys, separated by commas."`
-	Key  []string `query:"key,explode" doc:"One key, which may hold commas. It can be repeated, and wins over keys."`
-}
-
-func (q AttributeKeys) keys() []string {
-	if len(q.Key) > 0 {
-		return q.Key
-	}
-	return strings.FieldsFunc(strings.Join(q.Keys, ","), func(r rune) bool { return r == ',' })
-}
-
 type (
 	allAttributesInput struct {
 		AnyEntityPath
-		AttributeKeys
+		KeysQuery
 	}
 	attributesInput struct {
 		ScopePath
-		AttributeKeys
+		KeysQuery
 	}
 	deviceAttributesInput struct {
 		DeviceScopePath
-		AttributeKeys
+		KeysQuery
 	}
 	saveAttributesInput struct {
 		ScopePath
@@ -169,5 +135,5 @@ func (s *server) deleteAttributes(ctx context.Context, in *attributesInput) (non
 }
 
 func (s *server) deleteDeviceAttributes(ctx context.Context, in *deviceAttributesInput) (none, error) {
-	return s.deleteAttributes(ctx, &attributesInput{in.inFull(), in.AttributeKeys})
+	return s.deleteAttributes(ctx, &attributesInput{in.inFull(), in.KeysQuery})
 }

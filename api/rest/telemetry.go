@@ -13,12 +13,11 @@ import (
 )
 
 func (s *server) telemetryRoutes() {
-	const entity = "/api/plugins/telemetry/{entityType}/{id}"
-	handle(s, get(entity+"/keys/timeseries", anyUser, "List the keys that have a latest value").withBareErrors(), s.listSeriesKeys)
-	handle(s, get(entity+"/values/timeseries", anyUser, "Read latest values, or history between two times").withBareErrors(), s.readSeries)
-	handleAttributeBody(s, post(entity+"/timeseries/{scope}", anyUser, "Write time series").withBareErrors(), s.saveSeries)
-	handleAttributeBody(s, post(entity+"/timeseries/{scope}/{ttl}", anyUser, "Write time series that expire").withBareErrors(), s.saveExpiringSeries)
-	handle(s, del(entity+"/timeseries/delete", anyUser, "Delete time series").withBareErrors(), s.deleteSeries)
+	handle(s, get(valuesPath+"/keys/timeseries", anyUser, "List the keys that have a latest value").withBareErrors(), s.listSeriesKeys)
+	handle(s, get(valuesPath+"/values/timeseries", anyUser, "Read latest values, or history between two times").withBareErrors(), s.readSeries)
+	handleValues(s, post(valuesPath+"/timeseries/{scope}", anyUser, "Write time series").withBareErrors(), s.saveSeries)
+	handleValues(s, post(valuesPath+"/timeseries/{scope}/{ttl}", anyUser, "Write time series that expire").withBareErrors(), s.saveExpiringSeries)
+	handle(s, del(valuesPath+"/timeseries/delete", anyUser, "Delete time series").withBareErrors(), s.deleteSeries)
 }
 
 // hasRange tells a bound of 0 from none.
@@ -39,7 +38,7 @@ func (s *server) listSeriesKeys(ctx context.Context, in *AnyEntityPath) ([]strin
 
 type readSeriesInput struct {
 	AnyEntityPath
-	AttributeKeys
+	KeysQuery
 	Strict       bool   `query:"useStrictDataTypes" doc:"Give values their JSON types, in place of text."`
 	StartTs      int64  `query:"startTs" doc:"First Unix millisecond of the history. Without both bounds, the answer is the latest values."`
 	EndTs        int64  `query:"endTs" doc:"The millisecond after the last."`

@@ -1,10 +1,8 @@
 package rest
 
 import (
-	"math"
 	"reflect"
 	"strconv"
-	"strings"
 
 	"github.com/danielgtaylor/huma/v2"
 
@@ -24,8 +22,8 @@ func (s samplesJSON) MarshalJSON() ([]byte, error) {
 	out := append(make([]byte, 0, usualSampleBytes*len(s.samples)+2), '[')
 	for i, sample := range s.samples {
 		value := sample.Value
-		if !s.strict {
-			value = asText(value)
+		if !s.strict && value.Kind() != model.KindNone {
+			value = model.String(value.JavaString())
 		}
 		encoded, err := value.MarshalJSON()
 		if err != nil {
@@ -47,28 +45,4 @@ func (samplesJSON) Schema(registry huma.Registry) *huma.Schema {
 		Value any   `json:"value"`
 	}
 	return &huma.Schema{Type: huma.TypeArray, Items: registry.Schema(reflect.TypeFor[sample](), true, "")}
-}
-
-func asText(value model.Value) model.Value {
-	switch value.Kind() {
-	case model.KindNone:
-		return value
-	case model.KindFloat:
-		return model.String(javaDouble(value.Float()))
-	default:
-		return model.String(value.String())
-	}
-}
-
-// javaDouble prints as Java's Double.toString does: 21.0, 1.0E7, 1.0E-4.
-func javaDouble(number float64) string {
-	if size := math.Abs(number); size == 0 || 1e-3 <= size && size < 1e7 {
-		return model.Float(number).String()
-	}
-	digits, exponent, _ := strings.Cut(strconv.FormatFloat(number, 'E', -1, 64), "E")
-	if !strings.Contains(digits, ".") {
-		digits += ".0"
-	}
-	power, _ := strconv.Atoi(exponent) // to drop its plus sign and leading zero
-	return digits + "E" + strconv.Itoa(power)
 }

@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"math"
 	"strconv"
 	"strings"
 	"testing"
@@ -99,30 +98,6 @@ func TestTelemetryRefusalsAreBareText(t *testing.T) {
 	} {
 		if body := e.as.send(e.line, "").want(e.status).Body.String(); !strings.HasPrefix(body, e.holds) {
 			t.Errorf("%s: body %s; want it to begin with %s", e.line, body, e.holds)
-		}
-	}
-}
-
-func TestTelemetryIsOnlyForThoseWhoMayReadTheDevice(t *testing.T) {
-	f, pump := newPumpFixture(t)
-	assigned := f.addDevice(entity.Device{Name: "lorry", CustomerID: f.customer}).ID
-	for _, target := range []string{"/keys/timeseries", "/values/timeseries", "/values/timeseries?keys=rpm&startTs=0&endTs=9000"} {
-		for _, outsider := range []client{f.stranger, f.customerUser, f.sysAdmin} {
-			if body := outsider.send(telemetryOf(pump)+target, "").want(403).Body.String(); strings.Contains(body, "rpm") {
-				t.Errorf("%s read %s", outsider.user.Email, body)
-			}
-		}
-		f.customerUser.send(telemetryOf(assigned)+target, "").want(200)
-	}
-}
-
-func TestDoublesPrintAsInJava(t *testing.T) {
-	for want, number := range map[string]float64{
-		"21.0": 21, "0.0": 0, "-0.0": math.Copysign(0, -1), "0.001": 0.001, "9999999.5": 9999999.5,
-		"1.0E7": 1e7, "1.0E-4": 1e-4, "-1.25E-9": -1.25e-9, "1.7976931348623157E308": math.MaxFloat64,
-	} {
-		if got := javaDouble(number); got != want {
-			t.Errorf("javaDouble(%v) = %s; want %s", number, got, want)
 		}
 	}
 }

@@ -41,7 +41,7 @@ func (s *server) saveExpiringSeries(ctx context.Context, in *expiringSeriesInput
 
 type deleteSeriesInput struct {
 	AnyEntityPath
-	AttributeKeys
+	KeysQuery
 	All           bool  `query:"deleteAllDataForKeys" doc:"Delete all points up to now, in place of a range."`
 	StartTs       int64 `query:"startTs" doc:"First Unix millisecond to delete."`
 	EndTs         int64 `query:"endTs" doc:"The millisecond after the last."`
