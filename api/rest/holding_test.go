@@ -160,7 +160,7 @@ func TestProfilesOfBothKinds(t *testing.T) {
 func TestViews(t *testing.T) {
 	f := newFixture(t)
 	pump, secret := f.create("device", `{"name":"pump"}`), f.create("asset", `{"name":"secret"}`)
-	const save, keys = "POST /api/entityView", `"keys":{"timeseries":["rpm"],"attributes":{"cs":[],"ss":null,"sh":["a"]}}`
+	const save, keys = "POST /api/entityView", `"keys":{"timeseries":["rpm"],"attributes":{"cs":[],"ss":[],"sh":["a"]}}`
 	of := func(entityType string, id any) string {
 		return `{"name":"x","type":"t","entityId":` + idJSON(entityType, id)
 	}

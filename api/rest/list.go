@@ -63,14 +63,18 @@ func idsParameter(kind string) listParameter {
 	return listParameter{name: kind + "Ids", doc: "Ids, separated by commas. The answer is an array of those that the caller may read."}
 }
 
-// ids reads a list that is separated by commas, repeated, or both.
 func (q *KindQuery) ids(parameter listParameter) (ids []uuid.UUID, _ error) {
-	for text := range strings.SplitSeq(strings.Join(q.values[parameter.name], ","), ",") {
-		id, err := uuid.Parse(strings.TrimSpace(text))
+	malformed := model.Invalidf("%s is required, and must be UUIDs separated by commas", parameter.name)
+	for _, text := range listItems(q.values[parameter.name]...) {
+		// For users, ThingsBoard's Python client sends its list as Python prints it: ['a', 'b'].
+		id, err := uuid.Parse(strings.Trim(text, " []'"))
 		if err != nil {
-			return nil, model.Invalidf("%s is required, and must be UUIDs separated by commas", parameter.name)
+			return nil, malformed
 		}
 		ids = append(ids, id)
+	}
+	if len(ids) == 0 {
+		return nil, malformed
 	}
 	return ids, nil
 }

@@ -3,13 +3,17 @@ package rest
 import (
 	"context"
 	"encoding/json"
-	"strings"
+	"slices"
 
+	"github.com/millrace/millrace/internal/action"
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/logbook"
 	"github.com/millrace/millrace/internal/model"
 )
+
+// unknownToClients are the entity types for which ThingsBoard's client refuses an id.
+var unknownToClients = []string{auth.TypeAPIKey, action.EntityType, "WORKFLOW"}
 
 func (s *server) logbookRoutes() {
 	handle(s, get("/api/audit/logs", tenantAdmins, "Read the audit log"), s.readAudit)
@@ -53,6 +57,7 @@ type auditLogJSON struct {
 	TenantID             *model.EntityID `json:"tenantId"`
 	CustomerID           *model.EntityID `json:"customerId"`
 	EntityID             *model.EntityID `json:"entityId"`
+	OwnEntityID          *model.EntityID `json:"millraceEntityId,omitempty" doc:"In place of entityId, for a type that ThingsBoard's client does not know."`
 	EntityName           string          `json:"entityName"`
 	UserID               *model.EntityID `json:"userId"`
 	UserName             string          `json:"userName"`
@@ -63,17 +68,21 @@ type auditLogJSON struct {
 }
 
 func auditLogToJSON(e logbook.AuditLog) auditLogJSON {
-	return auditLogJSON{
+	entry := auditLogJSON{
 		ID: model.IDOf("", e.ID), CreatedTime: e.CreatedTime,
 		TenantID: model.OwnerID(auth.TypeTenant, e.TenantID), CustomerID: model.OwnerID(auth.TypeCustomer, e.CustomerID),
 		EntityID: model.OwnerID(e.EntityType, e.EntityID), EntityName: e.EntityName, UserID: model.OwnerID(auth.TypeUser, e.UserID), UserName: e.UserName,
 		ActionType: e.ActionType, ActionData: json.RawMessage(e.ActionData), ActionStatus: e.ActionStatus, ActionFailureDetails: e.ActionFailureDetails,
 	}
+	if slices.Contains(unknownToClients, e.EntityType) {
+		entry.EntityID, entry.OwnEntityID = nil, entry.EntityID
+	}
+	return entry
 }
 
 func (s *server) auditPage(ctx context.Context, in AuditPageQuery, q logbook.AuditQuery) (db.Page[auditLogJSON], error) {
 	q.Period = logbook.Period(in.LogPeriod)
-	q.ActionTypes = strings.Fields(strings.ToUpper(strings.ReplaceAll(strings.Join(in.ActionTypes, ","), ",", " ")))
+	q.ActionTypes = listConstants[string](in.ActionTypes...)
 	page, err := s.Logbook.Audit(ctx, callerOf(ctx), q, in.link())
 	return db.MapPage(page, auditLogToJSON), err
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/gin-gonic/gin"
 	"github.com/google/uuid"
 
+	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/model"
@@ -41,6 +42,7 @@ func (s *server) otaRoutes() {
 		func(ctx context.Context, in *profilePackagesInput) (db.Page[entity.OTAPackageJSON], error) {
 			return packages.listBriefs(ctx, &in.ListQuery, []entity.Filter{entity.ReadyFor(in.ID, in.Type)})
 		})
+	handle(s, get("/api/devices/count/{type}/{id}", tenantUsers, "Count a profile's devices that have no package of their own"), s.countFollowers)
 	s.handlePlain(get(otaPackagePath+"/download", tenantAdmins, "Download an OTA package's file"), withPathID(s.downloadOTA))
 	s.handlePlain(post(otaPackagePath, tenantAdmins, "Upload an OTA package's file"), withPathID(s.uploadOTA))
 	s.api.OpenAPI().Paths[otaPackagePath].Post.RequestBody = &huma.RequestBody{Content: map[string]*huma.MediaType{
@@ -52,9 +54,33 @@ func (s *server) otaRoutes() {
 	}}
 }
 
+// PackageTypePath is the input of a route with an OTA package's {type}.
+type PackageTypePath struct {
+	Type string `path:"type" enum:"FIRMWARE,SOFTWARE"`
+}
+
 type profilePackagesInput struct {
 	OwnerListQuery
-	Type string `path:"type" enum:"FIRMWARE,SOFTWARE"`
+	PackageTypePath
+}
+
+type countFollowersInput struct {
+	IDPath
+	PackageTypePath
+}
+
+// countFollowers tells how many of the caller's devices a change of the profile's package would reach.
+func (s *server) countFollowers(ctx context.Context, in *countFollowersInput) (int64, error) {
+	caller := callerOf(ctx)
+	if _, err := s.Entities.Profiles.Brief(ctx, caller, in.ID); err != nil {
+		return 0, err
+	}
+	list, owner := s.Entities.Devices.ListBriefs, caller.TenantID
+	if caller.Authority == auth.CustomerUser {
+		list, owner = s.Entities.Devices.ListOfCustomer, caller.CustomerID
+	}
+	page, err := list(ctx, caller, owner, db.PageLink{PageSize: 1}, entity.OfDeviceProfile(in.ID), entity.WithoutPackage(in.Type))
+	return page.TotalElements, err
 }
 
 // withPathID reads the {id} of a plain route, and answers the handler's error.

@@ -23,6 +23,8 @@ func (s *server) userRoutes() {
 	handle(s, get("/api/user/{id}", anyUser, "Read a user"), users.getWithStanding)
 	handle(s, del("/api/user/{id}", administrators, "Delete a user"), deleteBy(users.store.Delete))
 	users.addPageOrIDs(s, get("/api/users", anyUser, "List the caller's colleagues, or read users by id"), idsParameter("user"), users.colleagues)
+	handle(s, get("/api/users/info", tenantUsers, "List the caller's colleagues in brief"), users.briefColleagues)
+	handle(s, get("/api/users/assign/{id}", tenantUsers, "List the users to whom an alarm can be assigned"), users.assignees)
 	handle(s, get("/api/tenant/{id}/users", sysAdmins, "List a tenant's administrators"), users.listOf(auth.TypeTenant))
 	handle(s, get("/api/customer/{id}/users", tenantAdmins, "List a customer's users"), users.listOf(auth.TypeCustomer))
 	handle(s, post("/api/user/{id}/userCredentialsEnabled", administrators, "Enable, unlock or disable a user"), users.enable)
@@ -61,6 +63,36 @@ func (r userResource) colleagues(ctx context.Context, in *PageQuery) (db.Page[en
 		return r.listOf(auth.TypeCustomer)(ctx, &ownedUsersInput{IDPath{caller.CustomerID}, *in})
 	}
 	return r.list(ctx, in)
+}
+
+type userEmailInfoJSON struct {
+	ID        *model.EntityID `json:"id"`
+	Email     string          `json:"email"`
+	FirstName *string         `json:"firstName"`
+	LastName  *string         `json:"lastName"`
+}
+
+func inBrief(users db.Page[entity.UserJSON], err error) (db.Page[userEmailInfoJSON], error) {
+	return db.MapPage(users, func(u entity.UserJSON) userEmailInfoJSON {
+		return userEmailInfoJSON{u.ID, u.Email, u.FirstName, u.LastName}
+	}), err
+}
+
+func (r userResource) briefColleagues(ctx context.Context, in *PageQuery) (db.Page[userEmailInfoJSON], error) {
+	return inBrief(r.colleagues(ctx, in))
+}
+
+// assignees are those of the caller's colleagues who can see the alarm.
+func (r userResource) assignees(ctx context.Context, in *ownedUsersInput) (db.Page[userEmailInfoJSON], error) {
+	caller := callerOf(ctx)
+	found, err := r.Alarms.Get(ctx, caller, in.ID)
+	if err != nil {
+		return db.Page[userEmailInfoJSON]{}, err
+	}
+	if caller.Authority == auth.CustomerUser {
+		return r.briefColleagues(ctx, &in.PageQuery)
+	}
+	return inBrief(r.page(r.store.List(ctx, caller, in.link(), entity.OfTenantOr(found.CustomerID.UUID()))))
 }
 
 type ownedUsersInput struct {

@@ -25,7 +25,7 @@ func TestSavingAndListingUsers(t *testing.T) {
 		{f.stranger, saveUser, `{"email":"b@example.com","authority":"TENANT_ADMIN"` + ofTenant, 200, f.otherTenant.String()},
 		{f.admin, saveUser, `{"email":"b@example.com","authority":"TENANT_ADMIN"}`, 400, "email already exists"},
 		{f.admin, saveUser, `{"email":"c","authority":"TENANT_ADMIN"}`, 400, "email"},
-		{f.admin, saveUser, `{"email":"c@example.com","authority":"SYS_ADMIN"}`, 400, "authority"},
+		{f.admin, saveUser, `{"email":"c@example.com","authority":"OWNER"}`, 400, "authority"},
 		{f.sysAdmin, saveUser, `{"email":"c@example.com","authority":"TENANT_ADMIN","tenantId":` + idJSON("TENANT", f.customer) + `}`, 400, "tenantId"},
 		{f.sysAdmin, saveUser, `{"email":"c@example.com","authority":"CUSTOMER_USER"` + ofCustomer + ofTenant, 403, ""},
 		{f.stranger, saveUser, `{"email":"c@example.com","authority":"CUSTOMER_USER"` + ofCustomer + `}`, 400, "customerId"},

@@ -43,6 +43,20 @@ func OfTransport(name string) Filter { return given("transport_type = ?", name) 
 // OfActivity keeps the devices that are active, or those that are not.
 func OfActivity(active bool) Filter { return equals("active", &active) }
 
+// WithoutPackage keeps the devices that name no OTA package of a type, FIRMWARE or SOFTWARE.
+func WithoutPackage(packageType string) Filter {
+	column := "firmware_id"
+	if packageType == Software {
+		column = "software_id"
+	}
+	return func(query *gorm.DB) *gorm.DB { return query.Where(column+" = ?", uuid.Nil) }
+}
+
+// OfTenantOr keeps the users who administer the tenant, and those of one customer.
+func OfTenantOr(customer uuid.UUID) Filter {
+	return func(query *gorm.DB) *gorm.DB { return query.Where("customer_id IN (?, ?)", uuid.Nil, customer) }
+}
+
 // ForMobile drops the dashboards that are hidden from phones, if mobile is true.
 func ForMobile(mobile bool) Filter { return given("mobile_hide <> ?", mobile) }
 

@@ -44,7 +44,7 @@ func (s *Service) userStore() *Store[auth.User] {
 			Search: []string{"email", "first_name", "last_name"},
 		},
 		meta: (*auth.User).Meta, subject: (*auth.User).Subject,
-		tenantOf: func(caller auth.Caller, next *auth.User) uuid.UUID { return cmp.Or(caller.TenantID, next.TenantID) },
+		tenantOf: tenantOfNewUser,
 		prepare:  prepareUser,
 		saved: func(c *change, next, old *auth.User) error {
 			if old != nil {
@@ -54,6 +54,17 @@ func (s *Service) userStore() *Store[auth.User] {
 		},
 		deleting: func(c *change, old *auth.User) error { return auth.Retire(c.Tx, c.caller, *old, c.cascading) },
 	}
+}
+
+// tenantOfNewUser puts a system administrator outside a tenant's reach, so that its attempt to make one is denied.
+func tenantOfNewUser(caller auth.Caller, next *auth.User) uuid.UUID {
+	switch {
+	case caller.Authority == auth.SysAdmin:
+		return next.TenantID
+	case next.Authority == auth.SysAdmin:
+		return uuid.Nil
+	}
+	return caller.TenantID
 }
 
 func prepareUser(c *change, next, old *auth.User) error {

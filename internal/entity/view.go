@@ -58,6 +58,10 @@ func (v View) JSON() EntityViewJSON {
 	// ThingsBoard's Python client takes null keys, but no null list among them.
 	if !reflect.ValueOf(v.Keys).IsZero() {
 		form.Keys = &v.Keys
+		// Of attributes, none and an empty list mean the same.
+		for _, list := range []*[]string{&v.Keys.Attributes.CS, &v.Keys.Attributes.SS, &v.Keys.Attributes.SH} {
+			*list = append([]string{}, *list...)
+		}
 	}
 	return form
 }
@@ -109,7 +113,7 @@ func (v *View) check() error {
 }
 
 func (v *View) showsTheSameAs(other *View) bool {
-	return v.TargetType == other.TargetType && v.TargetID == other.TargetID && reflect.DeepEqual(v.Keys, other.Keys) &&
+	return v.TargetType == other.TargetType && v.TargetID == other.TargetID && reflect.DeepEqual(v.JSON().Keys, other.JSON().Keys) &&
 		v.StartTimeMs == other.StartTimeMs && v.EndTimeMs == other.EndTimeMs
 }
 
