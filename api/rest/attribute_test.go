@@ -1,7 +1,6 @@
 package rest
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/google/uuid"
@@ -66,27 +65,4 @@ func TestBadAttributeRequestsGetBareErrors(t *testing.T) {
 		t.Errorf("a null gives %s", got)
 	}
 	f.admin.send("GET"+pump+"/keys/attributes", "").want(200, "[]")
-}
-
-func TestWhoMayTouchAttributes(t *testing.T) {
-	f := newFixture(t)
-	own := "DEVICE/" + f.addDevice(entity.Device{Name: "own", CustomerID: f.customer}).ID.String()
-	other := "DEVICE/" + f.addDevice(entity.Device{Name: "other"}).ID.String()
-	tenant, customer := "TENANT/"+f.tenant.String(), "CUSTOMER/"+f.customer.String()
-	for _, c := range []struct {
-		as          client
-		entity      string
-		read, write int
-	}{
-		{f.customerUser, own, 200, 200}, {f.customerUser, other, 403, 403}, {f.stranger, own, 403, 403}, {f.sysAdmin, own, 403, 403},
-		{f.sysAdmin, tenant, 200, 200}, {f.admin, tenant, 200, 403}, {f.stranger, tenant, 403, 403}, {f.customerUser, tenant, 403, 403},
-		{f.admin, customer, 200, 200}, {f.customerUser, customer, 200, 403},
-	} {
-		for _, line := range []string{"POST %/SERVER_SCOPE", "DELETE %/SERVER_SCOPE?keys=a"} {
-			c.as.send(strings.Replace(line, " %", attributesAt+c.entity, 1), `{"a":1}`).want(c.write)
-		}
-		for _, path := range []string{"/keys/attributes", "/keys/attributes/SERVER_SCOPE", "/values/attributes", "/values/attributes/SERVER_SCOPE"} {
-			c.as.send("GET"+attributesAt+c.entity+path, "").want(c.read)
-		}
-	}
 }

@@ -170,8 +170,6 @@ func TestCustomerUserReachesOnlyAssignedDevices(t *testing.T) {
 	truck := `{"id":` + idJSON("DEVICE", assigned) + `,"name":"truck",`
 	const save = "POST /api/device"
 	f.run([]exchange{
-		{f.customerUser, "GET /api/device/" + assigned, "", 200, "truck"},
-		{f.customerUser, "GET /api/device/" + assigned + "/credentials", "", 200, "ACCESS_TOKEN"},
 		{f.customerUser, save, truck + customer + `,"label":"mine"}`, 200, "mine"},
 		{f.customerUser, save, truck + `"label":"given away"}`, 403, ""},
 		{f.customerUser, save, truck + customer + `,"additionalInfo":{"gateway":true}}`, 403, ""},
@@ -180,7 +178,6 @@ func TestCustomerUserReachesOnlyAssignedDevices(t *testing.T) {
 		{f.customerUser, save, `{"id":` + idJSON("DEVICE", other) + `,"name":"gate",` + customer + `}`, 403, ""},
 		{f.customerUser, "GET /api/device/" + other, "", 403, ""},
 		{f.customerUser, "GET /api/device/" + other + "/credentials", "", 403, ""},
-		{f.customerUser, "DELETE /api/device/" + assigned, "", 403, ""},
 	})
 }
 

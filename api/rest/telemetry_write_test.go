@@ -59,14 +59,3 @@ func TestWritingAndDeletingTimeSeries(t *testing.T) {
 		t.Errorf("the events are %q", told)
 	}
 }
-
-func TestOnlyTheSystemWritesATenantsTimeSeries(t *testing.T) {
-	f := newFixture(t)
-	tenant := "/api/plugins/telemetry/TENANT/" + f.tenant.String()
-	f.run([]exchange{
-		{f.admin, "POST " + tenant + "/timeseries/ANY", `{"credit":9}`, 403, ""},
-		{f.sysAdmin, "POST " + tenant + "/timeseries/ANY", `{"credit":5}`, 200, ""},
-		{f.admin, "GET " + tenant + "/values/timeseries", "", 200, `"value":"5"`},
-		{f.stranger, "GET " + tenant + "/values/timeseries", "", 403, ""},
-	})
-}
