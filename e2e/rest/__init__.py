@@ -1,0 +1,1 @@
+"""The REST and WebSocket API, through ThingsBoard's own REST client."""
