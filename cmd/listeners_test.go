@@ -1,6 +1,8 @@
 package cmd
 
 import (
+	"crypto/tls"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
@@ -67,6 +69,33 @@ func TestEveryListenerTakesReports(t *testing.T) {
 	}
 	expectOutput(t, millrace(t, nil, append([]string{"doctor", "--data", p.data}, settings...)...), true, append(shown, "mqtts", "mqtt-wss")...)
 	p.stop()
+}
+
+func TestDeviceLogsInByCertificate(t *testing.T) {
+	t.Parallel()
+	pair, own := listentest.NewPair(t, "server", time.Hour), listentest.NewPair(t, "pump", time.Hour)
+	p := startProcess(t, nil, "--mqtts=127.0.0.1:0", "--mqtt-wss=127.0.0.1:0", "--tls-cert", pair.CertFile, "--tls-key", pair.KeyFile)
+	pump := p.AddDevice("pump", "default")
+	p.Expect("POST /api/device/credentials", fmt.Sprintf(`{"deviceId":{"entityType":"DEVICE","id":%q},"credentialsType":"X509_CERTIFICATE","credentialsValue":%q}`,
+		pump.ID, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: own.Leaf.Raw})), http.StatusOK)
+	showing := func(scheme string, shown listentest.Pair) paho.Client {
+		config := pair.Trusted()
+		config.Certificates = []tls.Certificate{shown.Certificate}
+		client := paho.NewClient(paho.NewClientOptions().AddBroker(p.bannerURL(scheme)).SetTLSConfig(config).SetProtocolVersion(4).SetAutoReconnect(false))
+		t.Cleanup(func() { client.Disconnect(0) })
+		return client
+	}
+	for _, scheme := range []string{"mqtts", "wss"} {
+		client := showing(scheme, own)
+		pump.Await(client.Connect())
+		pump.Await(client.Publish(payload.TopicTelemetry, 1, false, fmt.Sprintf(`{"via":%q}`, scheme)))
+		pump.AwaitLatest("via", `"`+scheme+`"`)
+
+		unknown := showing(scheme, listentest.NewPair(t, "pump", time.Hour)).Connect()
+		if !unknown.WaitTimeout(apptest.Patience) || unknown.(*paho.ConnectToken).ReturnCode() == 0 {
+			t.Errorf("%s: an unknown certificate was not refused: %v", scheme, unknown.Error())
+		}
+	}
 }
 
 func TestProxiedDeviceIsServed(t *testing.T) {

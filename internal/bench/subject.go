@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	// leadIn is how long ingest runs before anything is timed.
+	// Nothing is timed until leadIn after every device has made its first report.
 	leadIn = time.Second
 	// callPause spreads the calls out, so that they meet the stores' flushes and compactions.
 	callPause = 5 * time.Millisecond
@@ -46,7 +46,7 @@ func (s Subject) duringIngest(ctx context.Context, options Options, devices *fle
 	both.Go(func() error { return traffic.run(running, io.Discard) })
 	both.Go(func() (err error) {
 		defer traffic.over.Store(true)
-		if err = pause(running, leadIn); err == nil {
+		if err = pause(running, traffic.due(int64(options.Devices))+leadIn); err == nil {
 			figures, err = work(running)
 		}
 		return err
