@@ -35,7 +35,7 @@ func BenchmarkQuietTickOf100000(b *testing.B) {
 // BenchmarkTransaction measures the longest two that the lanes may have to wait for.
 func BenchmarkTransaction(b *testing.B) {
 	s := newSite(b)
-	devices := s.register(2000)
+	devices := s.register(40 * changesAtOnce)
 	s.ok(s.prepare(b.Context()))
 	b.Run("changes", func(b *testing.B) {
 		for i := 0; b.Loop(); i++ {

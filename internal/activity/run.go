@@ -17,9 +17,10 @@ const (
 	// roundEvery is how often lastActivityTime is written, in ms, while the rounds are short enough.
 	roundEvery = 3000
 	// changesAtOnce and timesAtOnce are how many devices share a transaction, for which the lanes may have to wait.
-	changesAtOnce = 50
-	timesAtOnce   = 150
-	// shutdownGrace bounds the last writes.
+	changesAtOnce = 100
+	timesAtOnce   = 300
+	// lastAtOnce and shutdownGrace bound the writes at a shutdown.
+	lastAtOnce    = 2000
 	shutdownGrace = 5 * time.Second
 	// leastFresh lets a device turn active although its timeout, in ms, is shorter than the way to the next tick.
 	leastFresh = 2000
@@ -108,7 +109,7 @@ func (s *Service) finish(ctx context.Context) error {
 }
 
 func (s *Service) writeAll(ctx context.Context, devices []uuid.UUID) error {
-	for batch := range slices.Chunk(devices, 10*timesAtOnce) {
+	for batch := range slices.Chunk(devices, lastAtOnce) {
 		if err := s.write(ctx, batch); err != nil {
 			return err
 		}
