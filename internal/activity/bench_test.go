@@ -41,6 +41,7 @@ func BenchmarkTransaction(b *testing.B) {
 		for i := 0; b.Loop(); i++ {
 			batch := devices[i%40*changesAtOnce:][:changesAtOnce]
 			for _, device := range batch {
+				s.Disconnected(device)
 				s.Connected(device)
 			}
 			s.ok(s.write(b.Context(), batch))
