@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
+	"time"
 
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/ota"
@@ -16,9 +18,11 @@ import (
 
 const (
 	maxChunkBytes = 64 << 10
-	// A file that is asked for whole is held in memory until it is sent, so these are bounded in size and pace.
-	maxWholeFileBytes       = 64 << 20
-	wholeFileBytesPerSecond = 32 << 20
+	// A file that is asked for whole is in memory until it is sent, so these take turns in wholeFilesBytes.
+	maxWholeFileBytes = 64 << 20
+	wholeFilesBytes   = 128 << 20
+	// slowLinkBytes is what a link is taken to carry in a second, for a device that shows no other sign of having its file.
+	slowLinkBytes = 128 << 10
 	// maxDownloads is how many request ids a connection keeps bound to their packages.
 	maxDownloads = 4
 )
@@ -57,7 +61,7 @@ func (s *Session) Chunk(ctx context.Context, kind ota.Kind, requestID, chunk int
 		return nil, chunkError(err)
 	}
 	d.chunkBytes = cmp.Or(chunkBytes, d.chunkBytes)
-	data, err := s.service.readChunk(ctx, s.service.openChunk(ctx, d.file, d.chunkBytes, int64(chunk)))
+	data, err := s.readChunk(ctx, s.service.openChunk(ctx, d.file, d.chunkBytes, int64(chunk)))
 	return data, chunkError(err)
 }
 
@@ -92,12 +96,12 @@ func (s *Service) openChunk(ctx context.Context, file ota.Package, size, chunk i
 	return io.NewSectionReader(s.platform.Updates.Open(ctx, file), start, min(size, file.Size-start))
 }
 
-func (s *Service) readChunk(ctx context.Context, chunk *io.SectionReader) ([]byte, error) {
+func (s *Session) readChunk(ctx context.Context, chunk *io.SectionReader) ([]byte, error) {
 	if chunk.Size() > maxWholeFileBytes {
 		return nil, errChunkTooLarge
 	}
 	if chunk.Size() > maxChunkBytes {
-		if err := s.wholeFiles.WaitN(ctx, int(chunk.Size())); err != nil {
+		if err := s.awaitTurn(ctx, chunk.Size()); err != nil {
 			return nil, err
 		}
 	}
@@ -106,6 +110,17 @@ func (s *Service) readChunk(ctx context.Context, chunk *io.SectionReader) ([]byt
 		return nil, fmt.Errorf("read an OTA package: %w", err)
 	}
 	return data, nil
+}
+
+// awaitTurn takes room for a whole file, until the device's next ping or request or the end of its connection.
+func (s *Session) awaitTurn(ctx context.Context, size int64) error {
+	room := s.service.wholeFiles
+	if err := room.Acquire(ctx, size); err != nil {
+		return err
+	}
+	s.turn = sync.OnceFunc(func() { room.Release(size) })
+	time.AfterFunc(time.Duration(size)*time.Second/slowLinkBytes, s.turn)
+	return nil
 }
 
 // FileRequest asks for a package by name, so that a new assignment cannot mix two files.

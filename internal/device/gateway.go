@@ -41,7 +41,7 @@ type link struct {
 	device  uuid.UUID
 	// name is what the gateway calls the device, which may be an alias.
 	name          atomic.Pointer[string]
-	calls, pushes subscription
+	calls, pushes lease
 }
 
 func (s *Session) asGateway() *gateway {

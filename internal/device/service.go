@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/google/uuid"
+	"golang.org/x/sync/semaphore"
 	"golang.org/x/time/rate"
 
 	"github.com/millrace/millrace/internal/db"
@@ -34,12 +35,12 @@ type Service struct {
 	links        index[*link]
 	lastGateways lastGateways
 	refusals     refusals
-	wholeFiles   *rate.Limiter
+	wholeFiles   *semaphore.Weighted
 }
 
 // Start makes the service, whose housekeeping and polls end with shutdown. Call it before the first write to an entity.
 func Start(shutdown context.Context, p *platform.Platform, intake *ingress.Ingress) *Service {
-	s := &Service{platform: p, intake: intake, shutdown: shutdown, wholeFiles: rate.NewLimiter(wholeFileBytesPerSecond, maxWholeFileBytes)}
+	s := &Service{platform: p, intake: intake, shutdown: shutdown, wholeFiles: semaphore.NewWeighted(wholeFilesBytes)}
 	p.Entities.OnRevoked(s.Revoke)
 	p.Entities.OnRegistered(s.followRegistration)
 	p.Entities.Observe(s.followChange)

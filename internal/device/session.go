@@ -32,21 +32,23 @@ type Session struct {
 	revoke func()
 	closed bool
 
-	calls, pushes subscription
+	calls, pushes lease
 	downloads     []download
+	// turn is the room for a whole file that is being sent.
+	turn lease
 	// gateway is nil until the device acts as one.
 	gateway *gateway
 }
 
-// subscription is the cancelling of one, or nil.
-type subscription func()
+// lease ends something that is held, such as a subscription. It is nil while nothing is.
+type lease func()
 
 // replace lets the old one go only after the new one has begun, so that nothing falls between them.
-func (s *subscription) replace(next func()) {
-	if *s != nil {
-		(*s)()
+func (l *lease) replace(next func()) {
+	if *l != nil {
+		(*l)()
 	}
-	*s = next
+	*l = next
 }
 
 func (s *Session) open() {
@@ -66,6 +68,7 @@ func (s *Session) Close() {
 	s.closed = true
 	s.ListenForCalls(false)
 	s.WatchAttributes(false)
+	s.turn.replace(nil)
 	if s.gateway != nil {
 		s.gateway.close()
 	}
@@ -93,7 +96,10 @@ func (s *Service) inTenant(tenant, id uuid.UUID) *model.Device {
 func (s *Session) Sender() *ingress.Sender { return s.sender }
 
 // Ping notes that the device is alive.
-func (s *Session) Ping() { s.service.seen(s.device.ID) }
+func (s *Session) Ping() {
+	s.service.seen(s.device.ID)
+	s.turn.replace(nil)
+}
 
 func (s *Service) seen(device uuid.UUID) { s.platform.Activity.Seen(device, time.Now().UnixNano()) }
 

@@ -1,9 +1,11 @@
 package device_test
 
 import (
+	"context"
 	"errors"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -87,7 +89,7 @@ func TestSessionLimitsAreTheTenants(t *testing.T) {
 }
 
 // equip gives a device new firmware: a file, or else a URL.
-func (s *site) equip(d *entity.Device, content string) uuid.UUID {
+func (s *site) equip(d *entity.Device, content string) {
 	ctx, firmware := s.t.Context(), entity.OTAPackage{ProfileID: d.ProfileID, Type: entity.Firmware, Title: "fw", Release: uuid.NewString()}
 	if content == "" {
 		firmware.URL = new("https://example.com/fw")
@@ -99,7 +101,6 @@ func (s *site) equip(d *entity.Device, content string) uuid.UUID {
 		}))
 	}
 	*d = s.save(*d)
-	return d.FirmwareID
 }
 
 func TestChunks(t *testing.T) {
@@ -129,6 +130,29 @@ func TestChunks(t *testing.T) {
 	s.equal(chunk(ota.Firmware, 3, 0, "4"), "FAILURE")
 	_, err := pump.Chunk(t.Context(), ota.Firmware, 1, 0, []byte("-4"))
 	s.invalid(err, "size")
+}
+
+func TestWholeFilesTakeTurns(t *testing.T) {
+	s := newSite(t)
+	saved := s.add("pump", "{}")
+	s.equip(&saved, strings.Repeat("x", 8<<20))
+	fetch := func(ctx context.Context, c *client) error {
+		_, err := c.Chunk(ctx, ota.Firmware, 1, 0, nil)
+		return err
+	}
+	var last *client
+	for range 16 {
+		last = s.connect("pump")
+		must(0, fetch(t.Context(), last))
+	}
+	impatient, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	next := s.connect("pump")
+	if err := fetch(impatient, next); err == nil {
+		t.Error("a 17th file of 8 MiB did not wait")
+	}
+	last.Ping()
+	must(0, fetch(t.Context(), next))
 }
 
 func FuzzBodies(f *testing.F) {
