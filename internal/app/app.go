@@ -9,7 +9,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 
@@ -65,16 +64,15 @@ type Settings struct {
 // App is a whole Millrace.
 type App struct {
 	rest.Services
-	settings    Settings
-	notifier    runtime.Notifier
-	connections *device.Connections
-	brokers     *source.Brokers
-	ready       atomic.Bool
+	settings Settings
+	notifier runtime.Notifier
+	brokers  *source.Brokers
+	ready    atomic.Bool
 }
 
 // Open loads the services. Nothing is taken in before Serve, and the end of ctx is a shutdown.
 func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
-	a := &App{settings: settings, notifier: stores.Notifier, connections: device.NewConnections()}
+	a := &App{settings: settings, notifier: stores.Notifier}
 	a.Ready = a.ready.Load
 	if err := a.openModel(ctx, stores); err != nil {
 		return nil, err
@@ -87,9 +85,8 @@ func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.Calls.Fallback(a.fallBack)
+	a.Calls.Fallback(a.brokers.SendRPC)
 	a.Devices = device.Start(ctx, a.Platform, a.Ingress)
-	a.Entities.OnRevoked(func(id uuid.UUID) { a.Devices.Revoke(id); a.connections.Disconnect(id) })
 	a.Health = health.NewMonitor(slices.Concat(stores.Servers, a.brokerChecks()))
 	a.Metrics = a.newRegistry()
 	return a, nil
@@ -110,15 +107,6 @@ func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
 	a.Entities.Observe(a.followDeletions)
 	held := func() bool { return !a.Control.Switches().On(runtime.Dispatch) }
 	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a.Calls), held)
-	return err
-}
-
-// fallBack tries the device's own connections, and then the broker that it reports through.
-func (a *App) fallBack(ctx context.Context, call model.RPC) error {
-	err := a.connections.SendRPC(ctx, call)
-	if errors.Is(err, model.ErrNotListening) {
-		return a.brokers.SendRPC(ctx, call)
-	}
 	return err
 }
 
@@ -178,6 +166,6 @@ func (a *App) newRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(a.Orchestrator, a.Health, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "millrace_device_connections", Help: "Open connections of devices."},
-			func() float64 { return float64(a.Devices.Connections() + a.connections.Count()) }))
+			func() float64 { return float64(a.Devices.Connections()) }))
 	return registry
 }

@@ -27,7 +27,7 @@ func (s *Service) followChange(tx *db.Tx, change entity.Change) error {
 	}
 	after := change.New.(entity.Device)
 	if old.Gateway && !after.Listed().Gateway {
-		tx.AfterCommit(func() { s.Revoke(old.ID) }) // or it would go on getting what is sent to other devices
+		tx.AfterCommit(func() { s.revoke(old.ID) }) // or it would go on getting what is sent to other devices
 	}
 	if after.Name == old.Name {
 		return nil

@@ -82,7 +82,7 @@ func isCurrent(certificate *x509.Certificate) bool {
 	return !now.Before(certificate.NotBefore) && !now.After(certificate.NotAfter)
 }
 
-// enlist lets Revoke find a session. It then looks again, as a revocation since the first look has missed it.
+// enlist lets revoke find a session. It then looks again, as a revocation since the first look has missed it.
 func (s *Service) enlist(session *Session, login *Login) (err error) {
 	device := session.device
 	if s.sessions.add(device.ID, session) > maxPerDevice {

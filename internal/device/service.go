@@ -41,7 +41,7 @@ type Service struct {
 // Start makes the service, whose housekeeping and polls end with shutdown. Call it before the first write to an entity.
 func Start(shutdown context.Context, p *platform.Platform, intake *ingress.Ingress) *Service {
 	s := &Service{platform: p, intake: intake, shutdown: shutdown, wholeFiles: semaphore.NewWeighted(wholeFilesBytes)}
-	p.Entities.OnRevoked(s.Revoke)
+	p.Entities.OnRevoked(s.revoke)
 	p.Entities.OnRegistered(s.followRegistration)
 	p.Entities.Observe(s.followChange)
 	go s.keepHouse()
@@ -51,9 +51,9 @@ func Start(shutdown context.Context, p *platform.Platform, intake *ingress.Ingre
 // Connections counts those that are open. A poll is none.
 func (s *Service) Connections() int { return int(s.connections.Load()) }
 
-// Revoke ends a device's connections and polls. It is called after the old credentials
+// revoke ends a device's connections and polls. It is called after the old credentials
 // have stopped matching, so none survives, not even one that is logging in.
-func (s *Service) Revoke(device uuid.UUID) {
+func (s *Service) revoke(device uuid.UUID) {
 	for _, session := range s.sessions.of(device) {
 		session.revoke()
 	}
