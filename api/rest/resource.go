@@ -21,7 +21,12 @@ type resource[T, J any] struct {
 	fromJSON func(J) T
 }
 
-func (r resource[T, J]) one(found T, err error) (J, error) { return r.toJSON(found), err }
+func (r resource[T, J]) one(found T, err error) (nothing J, _ error) {
+	if err != nil {
+		return nothing, err
+	}
+	return r.toJSON(found), nil
+}
 
 func (r resource[T, J]) get(ctx context.Context, in *IDPath) (J, error) {
 	return r.one(r.store.Get(ctx, callerOf(ctx), in.ID))

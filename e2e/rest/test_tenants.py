@@ -54,7 +54,8 @@ def test_tenant_profile(sysadmin):
     finally:
         sysadmin.set_default_tenant_profile(former.id)
     sysadmin.delete_tenant_profile(profile.id)
-    assert names(sysadmin.get_tenant_profiles(**PAGE, text_search=profile.name)) == []
+    with refused(404, 32):
+        sysadmin.get_tenant_profile_info_by_id(profile.id)
 
 
 def test_count_limit_is_enforced_and_shown(sysadmin):
