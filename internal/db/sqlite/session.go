@@ -15,6 +15,7 @@ import (
 type session struct {
 	pool       *sql.DB
 	statements *statements
+	forGorm    *preparing
 	gorm       *gorm.DB
 }
 
@@ -23,11 +24,12 @@ func openSession(ctx context.Context, pool *sql.DB) (*session, error) {
 	if err != nil {
 		return nil, err
 	}
-	handle, err := openGorm(conn)
+	forGorm := &preparing{conn, map[string]*sql.Stmt{}}
+	handle, err := openGorm(forGorm)
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
-	return &session{pool: pool, statements: newStatements(conn), gorm: handle}, nil
+	return &session{pool: pool, statements: newStatements(conn), forGorm: forGorm, gorm: handle}, nil
 }
 
 func (s *session) Begin() (*db.Tx, error) {
@@ -47,4 +49,7 @@ func (s *session) Commit() error {
 // Rollback's statement fails only where SQLite has rolled back by itself.
 func (s *session) Rollback() { _, _ = s.statements.Run("ROLLBACK") }
 
-func (s *session) Close() error { return errors.Join(s.statements.close(), s.pool.Close()) }
+func (s *session) Close() error {
+	s.forGorm.forget()
+	return errors.Join(s.statements.close(), s.pool.Close())
+}
