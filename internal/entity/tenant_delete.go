@@ -15,7 +15,10 @@ import (
 // purgeSize is how many entities one transaction deletes, while other writers wait.
 const purgeSize = 50
 
-var errTenantClosed = model.Invalidf("The tenant has been deleted")
+var (
+	errTenantClosed = model.Invalidf("The tenant has been deleted")
+	errFirstTenant  = model.Invalidf("The first tenant can only be deleted last: the ports and brokers that name no tenant would pass to the next")
+)
 
 // owned lists what a tenant has, each type ahead of those that it refers to.
 var owned = []string{
@@ -29,6 +32,9 @@ func (s *Service) DeleteTenant(ctx context.Context, caller auth.Caller, id uuid.
 	err := s.write(ctx, caller, func(c *change) error {
 		tenant, err := s.Tenants.load(c.DB, caller, auth.Delete, id)
 		if err != nil {
+			return err
+		}
+		if err := c.refuseIf(errFirstTenant, "tenant", "id <> ? AND ? = (SELECT id FROM tenant ORDER BY created_time, id LIMIT 1)", id, id); err != nil {
 			return err
 		}
 		if err := c.Model(&tenant).Update("closed", true).Error; err != nil {

@@ -14,7 +14,12 @@ import (
 
 func TestAnInterruptedDeletionIsResumed(t *testing.T) {
 	p, ctx, system := newPlant(t), t.Context(), auth.Internal(uuid.Nil)
-	other := must(p.CreateTenant(ctx, "Other"))
+	other := p.tenant
+	p.tenant = must(p.CreateTenant(ctx, "Second"))
+	p.admin = auth.Internal(p.tenant)
+	if err := p.DeleteTenant(ctx, system, other); !errors.Is(err, errFirstTenant) {
+		t.Fatalf("deleting the first of two tenants gives %v", err)
+	}
 	kept := must(p.Devices.Save(ctx, auth.Internal(other), Device{Name: "kept"}))
 	customer := must(p.Customers.Save(ctx, p.admin, Customer{Title: "Haulier"}))
 	must(p.Users.Save(ctx, p.admin, auth.User{Email: "a@example.com", Authority: auth.CustomerUser, CustomerID: customer.ID}))
