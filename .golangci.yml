@@ -52,7 +52,7 @@ linters:
             - pkg: github.com/millrace/millrace/internal/device
             - pkg: github.com/millrace/millrace/rules
         services:
-          files: ["${base-path}/internal/ingress/**", "${base-path}/internal/telemetry/**", "${base-path}/internal/entity/**", "${base-path}/internal/alarm/**", "${base-path}/internal/action/**", "${base-path}/internal/auth/**", "${base-path}/internal/audit/**", "${base-path}/internal/setup/**", "${base-path}/internal/attribute/**", "${base-path}/internal/relation/**", "${base-path}/internal/logbook/**", "${base-path}/internal/readings/**", "${base-path}/internal/query/**", "${base-path}/internal/bulk/**", "${base-path}/internal/platform/**"]
+          files: ["${base-path}/internal/ingress/**", "${base-path}/internal/telemetry/**", "${base-path}/internal/entity/**", "${base-path}/internal/alarm/**", "${base-path}/internal/action/**", "${base-path}/internal/auth/**", "${base-path}/internal/audit/**", "${base-path}/internal/setup/**", "${base-path}/internal/attribute/**", "${base-path}/internal/relation/**", "${base-path}/internal/logbook/**", "${base-path}/internal/readings/**", "${base-path}/internal/query/**", "${base-path}/internal/bulk/**", "${base-path}/internal/platform/**", "${base-path}/internal/rpc/**", "${base-path}/internal/activity/**", "${base-path}/internal/provision/**", "${base-path}/internal/ota/**", "${base-path}/internal/tenantconfig/**"]
           deny:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
@@ -65,7 +65,7 @@ linters:
             - pkg: github.com/millrace/millrace/runtime
             - pkg: github.com/millrace/millrace/tracelog
         mechanisms:
-          files: ["${base-path}/internal/outbox/**", "${base-path}/internal/payload/**", "${base-path}/internal/fieldbus/**", "${base-path}/internal/topic/**", "${base-path}/internal/mqttwire/**", "${base-path}/internal/health/**", "${base-path}/internal/live/**", "${base-path}/internal/event/**"]
+          files: ["${base-path}/internal/outbox/**", "${base-path}/internal/payload/**", "${base-path}/internal/fieldbus/**", "${base-path}/internal/topic/**", "${base-path}/internal/mqttwire/**", "${base-path}/internal/health/**", "${base-path}/internal/live/**", "${base-path}/internal/event/**", "${base-path}/internal/predicate/**", "${base-path}/internal/ratelimit/**", "${base-path}/internal/sheet/**", "${base-path}/internal/yamljson/**", "${base-path}/internal/listen/**"]
           deny:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
@@ -92,6 +92,11 @@ linters:
             - pkg: github.com/millrace/millrace/internal/query
             - pkg: github.com/millrace/millrace/internal/bulk
             - pkg: github.com/millrace/millrace/internal/platform
+            - pkg: github.com/millrace/millrace/internal/rpc
+            - pkg: github.com/millrace/millrace/internal/activity
+            - pkg: github.com/millrace/millrace/internal/provision
+            - pkg: github.com/millrace/millrace/internal/ota
+            - pkg: github.com/millrace/millrace/internal/tenantconfig
         stores:
           files: ["${base-path}/internal/journal/**", "${base-path}/internal/series/**", "${base-path}/internal/latest/**", "${base-path}/internal/archive/**", "${base-path}/internal/db/**", "${base-path}/internal/pebbledb/**", "${base-path}/internal/wire/**"]
           deny:
@@ -120,6 +125,11 @@ linters:
             - pkg: github.com/millrace/millrace/internal/query
             - pkg: github.com/millrace/millrace/internal/bulk
             - pkg: github.com/millrace/millrace/internal/platform
+            - pkg: github.com/millrace/millrace/internal/rpc
+            - pkg: github.com/millrace/millrace/internal/activity
+            - pkg: github.com/millrace/millrace/internal/provision
+            - pkg: github.com/millrace/millrace/internal/ota
+            - pkg: github.com/millrace/millrace/internal/tenantconfig
             - pkg: github.com/millrace/millrace/internal/outbox
             - pkg: github.com/millrace/millrace/internal/payload
             - pkg: github.com/millrace/millrace/internal/fieldbus
@@ -128,6 +138,11 @@ linters:
             - pkg: github.com/millrace/millrace/internal/health
             - pkg: github.com/millrace/millrace/internal/live
             - pkg: github.com/millrace/millrace/internal/event
+            - pkg: github.com/millrace/millrace/internal/predicate
+            - pkg: github.com/millrace/millrace/internal/ratelimit
+            - pkg: github.com/millrace/millrace/internal/sheet
+            - pkg: github.com/millrace/millrace/internal/yamljson
+            - pkg: github.com/millrace/millrace/internal/listen
         types:
           files: ["${base-path}/internal/report/**", "${base-path}/internal/model/**", "${base-path}/sql/**"]
           deny:
@@ -156,6 +171,11 @@ linters:
             - pkg: github.com/millrace/millrace/internal/query
             - pkg: github.com/millrace/millrace/internal/bulk
             - pkg: github.com/millrace/millrace/internal/platform
+            - pkg: github.com/millrace/millrace/internal/rpc
+            - pkg: github.com/millrace/millrace/internal/activity
+            - pkg: github.com/millrace/millrace/internal/provision
+            - pkg: github.com/millrace/millrace/internal/ota
+            - pkg: github.com/millrace/millrace/internal/tenantconfig
             - pkg: github.com/millrace/millrace/internal/outbox
             - pkg: github.com/millrace/millrace/internal/payload
             - pkg: github.com/millrace/millrace/internal/fieldbus
@@ -164,6 +184,11 @@ linters:
             - pkg: github.com/millrace/millrace/internal/health
             - pkg: github.com/millrace/millrace/internal/live
             - pkg: github.com/millrace/millrace/internal/event
+            - pkg: github.com/millrace/millrace/internal/predicate
+            - pkg: github.com/millrace/millrace/internal/ratelimit
+            - pkg: github.com/millrace/millrace/internal/sheet
+            - pkg: github.com/millrace/millrace/internal/yamljson
+            - pkg: github.com/millrace/millrace/internal/listen
             - pkg: github.com/millrace/millrace/internal/journal
             - pkg: github.com/millrace/millrace/internal/series
             - pkg: github.com/millrace/millrace/internal/latest
