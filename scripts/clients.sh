@@ -5,6 +5,7 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/lib.sh
 
+need_packages mosquitto:mosquitto
 need_python_clients
 if [[ -z ${MILLRACE_BINARY:-} ]]; then
 	built=$(mktemp -d)

@@ -63,7 +63,7 @@ type Payload struct {
 
 // PayloadOf gives a report's payload.
 func PayloadOf(raw *report.Raw) Payload {
-	if raw.Refusal != "" {
+	if raw.Refusal != "" && raw.Payload == "" {
 		return Payload{}
 	}
 	payload := Payload{Text: new(raw.Payload)}

@@ -85,7 +85,6 @@ func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
-	a.Calls.Fallback(a.brokers.SendRPC)
 	a.Devices = device.Start(ctx, a.Platform, a.Ingress)
 	a.Health = health.NewMonitor(slices.Concat(stores.Servers, a.brokerChecks()))
 	a.Metrics = a.newRegistry()
@@ -106,7 +105,19 @@ func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
 	a.Config = tenantconfig.Service{DB: stores.DB, Entities: a.Entities, Actions: a.Actions}
 	a.Entities.Observe(a.followDeletions)
 	held := func() bool { return !a.Control.Switches().On(runtime.Dispatch) }
-	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a.Calls), held)
+	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a), held)
+	if err == nil {
+		a.Outbox.CountWith(action.KindRPC, a.Calls.NextRequestID)
+	}
+	return err
+}
+
+// SendRPC delivers an action's command by the device's connections, or else by the broker that it reports through.
+func (a *App) SendRPC(ctx context.Context, call model.RPC) error {
+	err := a.Calls.SendRPC(ctx, call)
+	if errors.Is(err, model.ErrNotListening) && ctx.Err() == nil {
+		return a.brokers.SendRPC(ctx, call)
+	}
 	return err
 }
 
@@ -164,7 +175,8 @@ func (a *App) brokerChecks() (checks []health.Server) {
 
 func (a *App) newRegistry() *prometheus.Registry {
 	registry := prometheus.NewRegistry()
-	registry.MustRegister(a.Orchestrator, a.Health, collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
+	registry.MustRegister(a.Orchestrator, a.Health, a.Ingress.Collector(),
+		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}),
 		prometheus.NewGaugeFunc(prometheus.GaugeOpts{Name: "millrace_device_connections", Help: "Open connections of devices."},
 			func() float64 { return float64(a.Devices.Connections()) }))
 	return registry

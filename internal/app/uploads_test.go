@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/google/uuid"
-	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/millrace/millrace/internal/app/apptest"
 	"github.com/millrace/millrace/internal/attribute"
@@ -206,10 +205,6 @@ func TestAProfilesOwnTopicsHoldAsOnArrival(t *testing.T) {
 	meter.HasHistory("v", "1 2 3")
 	p.hasClientAttributes(meter, `model="x" slots=4`)
 
-	device := p.app.Entities.Directory.Device(uuid.MustParse(meter.ID))
-	for topic, want := range map[string]bool{"any/thing": true, "v1/devices/me/rpc/response/1": false, "v2/a/req/1": false, "v1/gateway/connect": false} {
-		expect(t, topic+" is claimed", p.app.Ingress.IsReportTopic(device, topic), want)
-	}
 }
 
 func TestBadTopicFiltersAreRefusedByName(t *testing.T) {
@@ -238,9 +233,7 @@ func TestProtobufAndRefusalsAreTraced(t *testing.T) {
 	refusal := must(p.senderOf(pump).Refuse(t.Context(), "v1/devices/me/claim", "[7]", "bad_request: expected an object"))
 	expect(t, "the commit's error", refusal.Commit.Err(), nil)
 	p.LastTrace("pump").Has(runtime.Ingress, "FAILED", "bad_request")
-	lane := int(refusal.Trace.Lane)
-	_, head := p.stores.Journal.Bounds(lane)
-	expect(t, "the kept bytes", must(p.stores.Journal.Read(nil, lane, head-1, head, 1))[0].Payload, "[7]")
+	p.Expect("GET /workflow/trace/"+refusal.Trace.String(), "", 200, `"payload":"[7]"`)
 }
 
 func TestSendersFollowTheTenantsRateLimits(t *testing.T) {
@@ -260,9 +253,5 @@ func TestSendersFollowTheTenantsRateLimits(t *testing.T) {
 	configure(`{"transportDeviceTelemetryMsgRateLimit":"1:1"}`)
 	pump.Report(`{"v":3}`, `{"v":4}`)
 	pump.HasHistory("v", "1 3 4")
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(p.app.Ingress.Collector())
-	counted := must(registry.Gather())[0].GetMetric()[0]
-	expect(t, "the outcome", counted.GetLabel()[1].GetValue(), "refused")
-	expect(t, "the count", counted.GetCounter().GetValue(), 1)
+	p.Expect("GET /metrics", "", 200, `outcome="refused"} 1`)
 }

@@ -52,7 +52,7 @@ type TenantLimits struct {
 	WsMsgQueueLimitPerSession        int64          `json:"wsMsgQueueLimitPerSession"`
 	WsUpdatesPerSession              ratelimit.Rate `json:"wsUpdatesPerSessionRateLimit"`
 
-	DefaultStorageTTLDays int64 `json:"defaultStorageTtlDays"`
+	RPCTTLDays int64 `json:"rpcTtlDays"`
 
 	profileName string
 }

@@ -53,11 +53,6 @@ func New(j journal.Journal, directory Directory, pacer *Pacer, limits model.Limi
 	}
 }
 
-// IsReportTopic tells whether a device's profile claims a topic with its own filters.
-func (in *Ingress) IsReportTopic(device *model.Device, topic string) bool {
-	return Claim(&report.Raw{Topic: topic}, in.directory.Profile(device.ProfileID))
-}
-
 // Claim marks a report as report.Raw.OnOwnTopic if its sender's profile, which may be nil, has a filter
 // for the topic. The mark is journaled, so that no later change of the profile alters how the report is read.
 func Claim(raw *report.Raw, profile *model.Profile) bool {

@@ -15,14 +15,12 @@ import (
 // A line pauses after an attempt that came to nothing.
 const (
 	minPause = 100 * time.Millisecond
-	// maxListenerPause is for a listener that is not ready, and maxPause for a device that has none.
-	maxListenerPause = time.Second
-	maxPause         = 30 * time.Second
+	maxPause = time.Second
 )
 
 // attempt is one try at delivering a call. It has a goroutine of its own.
 type attempt struct {
-	// newest is the device's newest listener when the attempt began, or nil.
+	// newest is the device's newest listener when the attempt began.
 	newest  *registration
 	written bool
 	cancel  context.CancelFunc
@@ -47,13 +45,10 @@ func (s *Service) begin(c *call) {
 	a := &attempt{newest: s.listeners[device.ID], cancel: cancel}
 	c.attempt = a
 	message := model.RPC{DeviceID: device.ID, DeviceName: device.Name, RequestID: c.requestID(), Method: c.Method, Params: json.RawMessage(c.Params)}
-	listeners, oneWay := a.newest.andOlder(), c.OneWay
+	listeners := a.newest.andOlder()
 	go func() {
 		defer cancel()
 		err := offer(ctx, listeners, message, func() { s.update(device.ID, func() { s.markWritten(c, a) }) })
-		if oneWay {
-			err = s.orFallBack(ctx, message, err)
-		}
 		s.update(device.ID, func() { s.settle(c, a, err) })
 	}()
 }
@@ -82,20 +77,16 @@ func (s *Service) settle(c *call, a *attempt, err error) {
 		s.countFailure(c, err)
 	}
 	if c.unsent() && s.listeners[c.DeviceID] == a.newest {
-		s.pause(c.DeviceID, a.pauseFor(c, unheard))
+		s.pause(c.DeviceID, c.pauseAfter(unheard))
 	}
 }
 
-// pauseFor grows with each failure, or with the time for which nobody has listened.
-func (a *attempt) pauseFor(c *call, unheard bool) time.Duration {
-	waited := max(time.Since(time.UnixMilli(c.CreatedTime)), minPause)
-	switch {
-	case !unheard:
-		return minPause << (c.Failures - 1)
-	case a.newest != nil:
-		return min(waited, maxListenerPause)
+// pauseAfter grows with each failure, or with the time for which nobody has listened.
+func (c *call) pauseAfter(unheard bool) time.Duration {
+	if unheard {
+		return min(max(time.Since(time.UnixMilli(c.CreatedTime)), minPause), maxPause)
 	}
-	return min(waited, maxPause)
+	return minPause << (c.Failures - 1)
 }
 
 // countFailure is for an attempt that may or may not have reached the device.

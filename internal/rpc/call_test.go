@@ -196,7 +196,7 @@ func TestPollTakesEachCallOnce(t *testing.T) {
 	}
 }
 
-func TestCommandsTryTheDeviceThenItsGatewayThenTheFallback(t *testing.T) {
+func TestCommandsTryTheDeviceThenItsGateway(t *testing.T) {
 	p := newPlant(t, "")
 	gateway := uuid.New()
 	var route []string
@@ -206,14 +206,13 @@ func TestCommandsTryTheDeviceThenItsGatewayThenTheFallback(t *testing.T) {
 			return model.ErrNotListening
 		}
 	}
-	p.Calls.Fallback(func(_ context.Context, call model.RPC) error { return deaf("fallback")(call) })
 	cancels := []func(){
 		p.Calls.Listen(p.valve, deaf("older")), p.Calls.Listen(p.valve, deaf("gone")), p.Calls.Listen(p.valve, deaf("newer")),
 		p.Calls.ListenAsGateway(gateway, deaf("gateway")),
 	}
 	cancels[1]()
 	err := p.Calls.SendRPC(t.Context(), model.RPC{DeviceID: p.valve, Gateway: gateway, Method: "shut"})
-	if want := []string{"newer:false", "older:false", "gateway:true", "fallback:true"}; !errors.Is(err, model.ErrNotListening) || !slices.Equal(route, want) {
+	if want := []string{"newer:false", "older:false", "gateway:true"}; !errors.Is(err, model.ErrNotListening) || !slices.Equal(route, want) {
 		t.Errorf("SendRPC() = %v by way of %v; want %v", err, route, want)
 	}
 	for _, cancel := range cancels {
@@ -222,14 +221,6 @@ func TestCommandsTryTheDeviceThenItsGatewayThenTheFallback(t *testing.T) {
 	if !p.Calls.Idle() {
 		t.Error("listeners are left")
 	}
-}
-
-func TestFallbackCarriesOnlyOneWayCalls(t *testing.T) {
-	p := newPlant(t, "")
-	p.Calls.Fallback(func(context.Context, model.RPC) error { return nil })
-	twoWay := p.persist(rpc.Request{Method: "read"})
-	p.wantHistory(p.persist(rpc.Request{Method: "shut", OneWay: true}), "QUEUED DELIVERED")
-	p.wantHistory(twoWay, "QUEUED")
 }
 
 func TestPendingCallsAreLimited(t *testing.T) {

@@ -63,9 +63,6 @@ func (s *Service) enqueue(c *call) {
 	l.calls = append(l.calls, c)
 	s.weigh(&c.Record, 1)
 	s.watchExpiry(c)
-	if s.listeners[c.DeviceID] == nil { // the fallback may be back
-		l.unpause()
-	}
 	s.advance(c.DeviceID)
 }
 
@@ -186,14 +183,13 @@ func (s *Service) advance(device uuid.UUID) {
 }
 
 // next picks the oldest call that is still to be sent, unless one before it holds it up.
-// Without a listener, only the fallback is left, which cannot carry two-way calls.
 func (s *Service) next(l *line, newest *registration) *call {
-	if newest == nil && s.fallback == nil {
+	if newest == nil {
 		return nil
 	}
 	for _, c := range l.calls {
 		switch {
-		case c.unsent() && (newest != nil || c.OneWay):
+		case c.unsent():
 			return c
 		case s.holdsUp(c, newest):
 			return nil

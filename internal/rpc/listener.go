@@ -84,20 +84,8 @@ func (s *Service) ListenAsGateway(gateway uuid.UUID, l Listener) (cancel func())
 	}
 }
 
-// Fallback has send offered the commands and one-way calls that no listener takes. Only a command names
-// a Gateway. send answers as Listener.Call does, and so gives model.ErrNotListening for a device
-// that it does not know to be its own. Call Fallback before the first call or listener.
-func (s *Service) Fallback(send func(context.Context, model.RPC) error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.fallback = send
-	for device := range s.lines {
-		s.advance(device)
-	}
-}
-
 // SendRPC delivers a command of the outbox, which it neither stores nor queues: to the device's listeners, or else
-// to those of call.Gateway, or else to the fallback. If none takes it, the error is model.ErrNotListening, at once.
+// to those of call.Gateway. If none takes it, the error is model.ErrNotListening, at once.
 func (s *Service) SendRPC(ctx context.Context, call model.RPC) error {
 	call, err := screen(call)
 	if err != nil {
@@ -111,7 +99,7 @@ func (s *Service) SendRPC(ctx context.Context, call model.RPC) error {
 	if err = offer(ctx, own, direct, func() {}); errors.Is(err, model.ErrNotListening) {
 		err = offer(ctx, relays, call, func() {})
 	}
-	return s.orFallBack(ctx, call, err)
+	return err
 }
 
 // offer tries listeners until one is listening.
@@ -125,14 +113,6 @@ func offer(ctx context.Context, listeners []Listener, call model.RPC, written fu
 		}
 	}
 	return model.ErrNotListening
-}
-
-// orFallBack takes the outcome of offering call to its listeners.
-func (s *Service) orFallBack(ctx context.Context, call model.RPC, outcome error) error {
-	if s.fallback == nil || ctx.Err() != nil || !errors.Is(outcome, model.ErrNotListening) {
-		return outcome
-	}
-	return s.fallback(ctx, call)
 }
 
 // dismissListeners is called with mu held. A gateway that goes on listening for

@@ -2,15 +2,14 @@ package rpc
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"time"
 
 	"github.com/google/uuid"
 
-	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 )
 
@@ -48,11 +47,11 @@ func (s *Service) prune(ctx context.Context) error {
 
 // pruneTenant looks before it deletes, so that an idle server writes nothing.
 func (s *Service) pruneTenant(ctx context.Context, tenant uuid.UUID) error {
-	days, err := s.daysKept(ctx, tenant)
-	if err != nil || days <= 0 {
-		return err
+	days := s.sources.Entities.TenantLimits(tenant).RPCTTLDays
+	if days == 0 {
+		return nil
 	}
-	before := time.Now().UnixMilli() - int64(days)*dayMillis
+	before := time.Now().UnixMilli() - min(days, math.MaxInt32)*dayMillis
 	for {
 		var ids []string
 		err := s.sources.DB.Read(ctx).Model(&Record{}).
@@ -64,22 +63,4 @@ func (s *Service) pruneTenant(ctx context.Context, tenant uuid.UUID) error {
 			return err
 		}
 	}
-}
-
-// daysKept is 0 for a tenant that keeps its calls for ever.
-func (s *Service) daysKept(ctx context.Context, id uuid.UUID) (int32, error) {
-	system := auth.Internal(uuid.Nil)
-	tenant, err := s.sources.Entities.Tenants.Get(ctx, system, id)
-	if err != nil {
-		return 0, err
-	}
-	profile, err := s.sources.Entities.TenantProfiles.Get(ctx, system, tenant.ProfileID)
-	if err != nil || len(profile.ProfileData.Configuration) == 0 {
-		return 0, err
-	}
-	var configuration struct {
-		Days int32 `json:"rpcTtlDays"`
-	}
-	err = json.Unmarshal(profile.ProfileData.Configuration, &configuration)
-	return configuration.Days, err
 }

@@ -47,7 +47,6 @@ type Service struct {
 	numbers   *numbers
 	recorder  *recorder
 	questions questions
-	fallback  func(context.Context, model.RPC) error
 
 	// mu also guards all lines and calls. It is never held while a listener or the database is called.
 	mu        sync.Mutex
