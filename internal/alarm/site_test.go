@@ -34,6 +34,7 @@ type site struct {
 func newSite(t testing.TB) *site {
 	s := &site{t: t, stores: platformtest.Foundation(t)}
 	s.Platform = platformtest.Open(t, s.stores)
+	must(s.Entities.CreateTenant(t.Context(), "First")) // which could only be deleted last
 	tenant := must(s.Entities.CreateTenant(t.Context(), "Quarry"))
 	s.admin = s.addUser("admin@example.com", tenant, uuid.Nil)
 	s.driver = s.addCustomer("driver@example.com")
