@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"io"
 	"net"
+	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 )
@@ -36,15 +37,24 @@ func (c *connection) receiveControl(header packets.FixedHeader) error {
 		delete(c.unreleased, packet.PacketID)
 		return c.respond(packets.Pubcomp, packet.PacketID, nil)
 	case packets.Pingreq:
-		if c.device != nil {
-			c.device.Ping()
-		}
-		return c.respond(packets.Pingresp, 0, nil)
+		return c.ping()
 	case packets.Disconnect:
+		if asked := packet.Properties; asked.SessionExpiryIntervalFlag && c.session.lifetime > 0 {
+			c.session.lifetime = time.Duration(asked.SessionExpiryInterval) * time.Second
+		}
 		return packets.CodeDisconnect
 	default:
 		return packets.ErrProtocolViolation
 	}
+}
+
+// ping counts only once the client has read what it was sent, since it gives up the room that a whole file takes.
+func (c *connection) ping() error {
+	err := c.respond(packets.Pingresp, 0, nil)
+	if c.device != nil {
+		c.device.Ping()
+	}
+	return err
 }
 
 // respond answers the client's own packet.

@@ -45,18 +45,24 @@ func TestBasicCredentials(t *testing.T) {
 	f.wantRefusal(5, 0x86, "line", clientID("plc"), password("guess"))
 }
 
-func TestCertificateNamesTheDevice(t *testing.T) {
-	f := overTCP(t)
-	pump := f.id("pump")
-	server, known, unknown := listentest.NewPair(t, "server", time.Hour), listentest.NewPair(t, "pump", time.Hour), listentest.NewPair(t, "other", time.Hour)
-	f.setCredentials(pump, "X509_CERTIFICATE", string(must(os.ReadFile(known.CertFile))))
+// serveTLS adds a listener. Later logins go there, with the certificates last presented.
+func (f *fixture) serveTLS() (present func(...tls.Certificate)) {
+	server := listentest.NewPair(f.t, "server", time.Hour)
 	listener := must(tls.Listen("tcp", "127.0.0.1:0", &tls.Config{Certificates: []tls.Certificate{server.Certificate}, ClientAuth: tls.RequestClientCert}))
 	f.serve(listener)
-	present := func(certificates ...tls.Certificate) {
+	return func(certificates ...tls.Certificate) {
 		config := server.Trusted()
 		config.Certificates = certificates
 		f.dial = func() (net.Conn, error) { return tls.Dial("tcp", listener.Addr().String(), config) }
 	}
+}
+
+func TestCertificateNamesTheDevice(t *testing.T) {
+	f := overTCP(t)
+	pump := f.id("pump")
+	known, unknown := listentest.NewPair(t, "pump", time.Hour), listentest.NewPair(t, "other", time.Hour)
+	f.setCredentials(pump, "X509_CERTIFICATE", string(must(os.ReadFile(known.CertFile))))
+	present := f.serveTLS()
 
 	present(known.Certificate)
 	c := f.login(v5, "fan")

@@ -32,7 +32,8 @@ const (
 // plant is the real services, with a pump, a fan and a gateway. Each device's token is its name.
 type plant struct {
 	*platform.Platform
-	admin auth.Caller
+	admin    auth.Caller
+	sessions sessionStore
 }
 
 func must[T any](value T, err error) T {
@@ -43,7 +44,8 @@ func must[T any](value T, err error) T {
 }
 
 func newPlant(t testing.TB) *plant {
-	p := &plant{Platform: platformtest.Open(t, platformtest.Foundation(t))}
+	foundation := platformtest.Foundation(t)
+	p := &plant{Platform: platformtest.Open(t, foundation), sessions: sessionTable{foundation.DB}}
 	p.admin = auth.Internal(must(p.Entities.CreateTenant(t.Context(), "Quarry")))
 	for name, info := range map[string]string{"pump": `{}`, "fan": `{}`, "gateway": `{"gateway":true}`} {
 		must(p.Entities.Devices.Save(t.Context(), p.admin, entity.Device{Name: name, AccessToken: name, AdditionalInfo: []byte(info)}))
@@ -141,7 +143,7 @@ func (p *plant) newServer(j journal.Journal, pacer *ingress.Pacer) *Server {
 	// Housekeeping would tick through the hours that pass on synctest's clock.
 	noHousekeeping, end := context.WithCancel(context.Background())
 	end()
-	return New(Config{Devices: device.Start(noHousekeeping, p.Platform, intake), Profiles: p.Entities.Directory, MaxReportBytes: maxReportBytes})
+	return newServer(Config{Devices: device.Start(noHousekeeping, p.Platform, intake), Directory: p.Entities.Directory, MaxReportBytes: maxReportBytes}, p.sessions)
 }
 
 // overTCP serves on loopback.
@@ -154,7 +156,9 @@ func overTCP(t testing.TB) *fixture {
 
 // onClock runs a test on synctest's clock. The database is outside of that, so the test must not use it.
 func (p *plant) onClock(t *testing.T, test func(t *testing.T, f *fixture)) {
-	synctest.Test(t, func(t *testing.T) { test(t, p.overPipes(t)) })
+	withoutSQL := *p
+	withoutSQL.sessions = &sessionMap{stored: map[sessionKey]sessionState{}}
+	synctest.Test(t, func(t *testing.T) { test(t, withoutSQL.overPipes(t)) })
 }
 
 func (p *plant) listen(t testing.TB, j journal.Journal, pacer *ingress.Pacer) *fixture {

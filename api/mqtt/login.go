@@ -21,6 +21,8 @@ const (
 	defaultKeepAlive = 600
 	// maxLoginWait is how long a login waits out a rate limit before it is refused.
 	maxLoginWait = 5 * time.Second
+	// forever is the longest lifetime that an MQTT 5 session can ask for.
+	forever = math.MaxUint32 * time.Second
 )
 
 var errRateLimited = errors.New("a rate limit holds")
@@ -43,7 +45,7 @@ func (c *connection) connect(packet *packets.Packet) error {
 	c.startKeepAlive()
 	resumed := c.server.sessions.join(c)
 	c.follow(subscriptions{}, *c.subscriptions.Load())
-	return c.accept(c.sessionPresent(resumed))
+	return c.accept(resumed && packet.ProtocolVersion >= 4) // MQTT 3.1 has no such flag
 }
 
 // readConnect notes what the client asked for, and takes out of the packet
@@ -59,14 +61,14 @@ func (c *connection) readConnect(packet *packets.Packet) {
 	c.v5 = packet.ProtocolVersion == 5
 	c.out.limit(packet.Properties.ReceiveMaximum)
 
-	c.session.key.clientID = connect.ClientIdentifier
+	c.session.key.client = clientOf(connect.ClientIdentifier)
 	c.session.resume = !connect.Clean && connect.ClientIdentifier != ""
 	switch {
 	case c.v5 && packet.Properties.SessionExpiryInterval > 0:
-		c.session.key.clientID = c.client.ID // which mochi has assigned, if the client gave none
+		c.session.key.client = clientOf(c.client.ID) // which mochi has assigned, if the client gave none
 		c.session.lifetime = time.Duration(packet.Properties.SessionExpiryInterval) * time.Second
 	case !c.v5 && c.session.resume:
-		c.session.lifetime = math.MaxInt64
+		c.session.lifetime = forever
 	}
 }
 
@@ -110,17 +112,6 @@ func (c *connection) startKeepAlive() {
 	}
 	_ = c.socket.SetDeadline(time.Time{})
 	c.watchdog.start(time.Duration(state.Keepalive)*time.Second, func() { c.stop(packets.ErrKeepAliveTimeout) })
-}
-
-// sessionPresent is true if the subscriptions are back, with one exception. An
-// MQTT 5 client whose session a restart may have lost is told that it is present,
-// or it would have to discard its unacknowledged reports. MQTT 3.1.1 clients send
-// those again either way, and 3.1 has no such flag.
-func (c *connection) sessionPresent(resumed bool) bool {
-	if c.v5 {
-		return resumed || c.server.sessions.mayHaveLost(c.session)
-	}
-	return resumed && c.client.Properties.ProtocolVersion == 4
 }
 
 // accept sends the CONNACK, which no message may overtake.

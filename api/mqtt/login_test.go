@@ -3,7 +3,6 @@ package mqtt
 import (
 	"strconv"
 	"testing"
-	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
 )
@@ -113,19 +112,15 @@ func TestSessionPresent(t *testing.T) {
 			c.send(disconnect)
 			c.expectClosed()
 		}
-		visit("after a restart", version == v5, resume)
+		visit("new", false, resume)
 		visit("resumed", version != v31, resume)
 		visit("clean", false)
-		visit("after a clean one", version == v5, resume)
+		visit("after a clean one", false, resume)
 	})
 }
 
-func TestSessionPresentIsTruthfulOnceARestartCannotHaveLostIt(t *testing.T) {
+func TestSessionThatBeganCleanIsResumed(t *testing.T) {
 	newPlant(t).onClock(t, func(t *testing.T, f *fixture) {
-		time.Sleep(time.Hour)
-		if f.login(v5, "pump", clientID("new"), resume).connack.SessionPresent {
-			t.Error("an unknown session is present")
-		}
 		// MQTT 5 clients start clean, often with an assigned id, and resume afterwards.
 		first := f.login(v5, "pump", resume, func(p *packets.Packet) { p.Connect.Clean = true })
 		first.subscribe(0, topicRPCRequest)
@@ -142,7 +137,7 @@ func TestSessionPresentIsTruthfulOnceARestartCannotHaveLostIt(t *testing.T) {
 
 func TestSavedSessionsAreBounded(t *testing.T) {
 	f := overTCP(t)
-	for i := range maxSavedPerDevice + 1 {
+	for i := range maxAbsentPerDevice + 1 {
 		c := f.login(v311, "pump", clientID(strconv.Itoa(i)), resume)
 		c.send(disconnect)
 		c.expectClosed()

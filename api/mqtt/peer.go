@@ -21,7 +21,7 @@ func (c *connection) Call(ctx context.Context, call model.RPC, written func()) e
 	held := c.subscriptions.Load()
 	to, listening := held.toCalls()
 	if call.Gateway != uuid.Nil {
-		to, listening = subscription{filter: topicGatewayRPC, qos: held.qos(topicGatewayRPC)}, true
+		to, listening = held.toRelayedCalls()
 	}
 	if !listening || c.replaced.Load() || c.ctx.Err() != nil {
 		return model.ErrNotListening

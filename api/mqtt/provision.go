@@ -40,3 +40,8 @@ func (c *connection) provision(request []byte) error {
 	c.post(topicProvisionResponse, topicProvisionResponse, response)
 	return nil
 }
+
+// refuseProvisioning is for a client that has logged in as a device.
+func refuseProvisioning(*connection, request, []byte) error {
+	return model.Invalidf("the connection has a device already: connect with the user name %q to ask for credentials", provisionLogin)
+}

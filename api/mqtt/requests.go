@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"errors"
+	"slices"
 
 	"github.com/millrace/millrace/internal/device"
 	"github.com/millrace/millrace/internal/journal"
@@ -14,15 +15,16 @@ import (
 // serveRequest runs on the reading goroutine, so that it takes effect in the
 // order sent. Its answer is only queued: the PUBACKs that make room for it have yet to be read.
 func (c *connection) serveRequest(body []byte) (*journal.Commit, error) {
-	if c.request.answer != "" {
-		if err := c.out.awaitRoom(c.ctx); err != nil {
-			return nil, err
-		}
+	if err := c.out.awaitRoom(c.ctx); err != nil {
+		return nil, err
 	}
 	switch err := c.request.serve(c, c.request, bytes.Clone(body)); {
 	case err == nil:
 		return nil, nil
 	case errors.Is(err, model.ErrInvalid):
+		if slices.Contains(secretTopics, c.topic) {
+			body = nil
+		}
 		return c.commitOf(c.sender.Refuse(c.ctx, c.topic, string(body), err.Error()))
 	default:
 		return nil, c.cannotTake(err)

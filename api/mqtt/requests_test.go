@@ -4,6 +4,7 @@ import (
 	"strconv"
 	"strings"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/mochi-mqtt/server/v2/packets"
@@ -48,6 +49,46 @@ func TestBadRequestIsAckedOnceItsTraceIsOnDisk(t *testing.T) {
 		if raw := f.journal.reports()[i]; raw.Topic != test.topic || raw.Payload != test.body || !strings.Contains(raw.Refusal, test.reason) {
 			t.Errorf("journaled %+v, want a refusal of %v", raw, test)
 		}
+	}
+}
+
+func TestSecretsStayOutOfTraces(t *testing.T) {
+	f := overTCP(t)
+	for i, test := range []struct{ token, topic, body, reason string }{
+		{"pump", topicClaim, `{"secretKey":"hush","durationMs":"long"}`, "durationMs"},
+		{"pump", topicClaim, `{"secretKey":"hush"`, "JSON object"},
+		{"pump", topicGatewayClaim, `{"fan":{"secretKey":"hush"}}`, "no gateway"},
+		{"gateway", topicGatewayClaim, `{"fan":{"secretKey":"hush"},"pump":7}`, `"pump"`},
+		{"pump", topicProvisionRequest, `{"provisionDeviceKey":"k","provisionDeviceSecret":"hush"}`, `user name "provision"`},
+	} {
+		c := f.login(v311, test.token)
+		c.publish(1, 1, test.topic, test.body)
+		c.expect(puback(1))
+		if raw := f.journal.reports()[i]; raw.Payload != "" || strings.Contains(raw.Refusal, "hush") || !strings.Contains(raw.Refusal, test.reason) {
+			t.Errorf("journaled %+v for %v", raw, test)
+		}
+	}
+}
+
+// A ping or a request gives up the room that a whole file takes, so neither may count while that is still in memory.
+func TestNothingCountsWhileADownloadIsUnread(t *testing.T) {
+	for _, packet := range [][]byte{pingreq, publishPacket(v311, 0, 0, "v2/r/res/1", "{}")} {
+		newPlant(t).onClock(t, func(t *testing.T, f *fixture) {
+			c := f.login(v311, "pump")
+			c.subscribe(0, "v2/a")
+			f.only().Push(false, make([]byte, 4*maxUnsentBytes))
+			time.Sleep(time.Second)
+			counted := func() bool {
+				synctest.Wait()
+				return f.Activity.LastSeen(f.id("pump")) == time.Now().UnixNano()
+			}
+			if c.send(packet); counted() {
+				t.Errorf("% x counted before the download was read", packet)
+			}
+			if c.receive(); !counted() {
+				t.Errorf("% x never counted", packet)
+			}
+		})
 	}
 }
 

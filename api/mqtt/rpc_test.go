@@ -76,11 +76,18 @@ func TestCallGoesToTheNewestSubscriber(t *testing.T) {
 	}
 }
 
-func TestGatewayRelaysCallWithoutSubscribing(t *testing.T) {
+func TestOnlyAGatewayThatHasSubscribedRelaysCalls(t *testing.T) {
 	f := overTCP(t)
 	c := f.login(v5, "gateway")
 	call := stopPump
 	call.Gateway, call.Params = f.id("gateway"), nil
+	wantResult(t, f.call(t.Context(), call), model.ErrNotListening)
+
+	c.subscribe(1, topicGatewayRPC)
+	script := f.login(v5, "gateway")
+	script.publish(1, 1, "v1/gateway/telemetry", `{"pump":[{"rpm":1}]}`)
+	script.expect(puback(1))
+	defer script.expectNothing()
 	result := f.call(t.Context(), call)
 	c.expect(publishPacket(v5, 1, 1, "v1/gateway/rpc", `{"device":"pump \"A\"","data":{"id":42,"method":"stop","params":null}}`))
 	c.send(puback(1))

@@ -8,6 +8,7 @@
 package mqtt
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -19,6 +20,7 @@ import (
 	mochi "github.com/mochi-mqtt/server/v2"
 	"github.com/mochi-mqtt/server/v2/packets"
 
+	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/device"
 	"github.com/millrace/millrace/internal/model"
 )
@@ -33,15 +35,18 @@ const (
 	maxAcceptPause = time.Second
 )
 
-// Profiles finds a device profile, or nil.
-type Profiles interface {
+// Directory finds a device or a profile, or nil.
+type Directory interface {
+	Device(id uuid.UUID) *model.Device
 	Profile(id uuid.UUID) *model.Profile
 }
 
 // Config holds what a Server needs. No field is optional.
 type Config struct {
-	Devices  *device.Service
-	Profiles Profiles
+	Devices   *device.Service
+	Directory Directory
+	// DB keeps the sessions that outlast their connections.
+	DB db.DB
 	// MaxReportBytes is the largest payload that is kept.
 	MaxReportBytes int
 }
@@ -52,6 +57,9 @@ type Server struct {
 	protocol *mochi.Server
 	sessions *sessions
 	acks     acknowledger
+	// restored loads the sessions, once. stopKeeping returns when their last changes are written.
+	restored    func() error
+	stopKeeping func()
 
 	sockets, anonymous slots
 	closed             chan struct{}
@@ -62,9 +70,11 @@ type Server struct {
 	live      map[*connection]struct{}
 }
 
-// New makes a server that is ready to Serve.
-func New(config Config) *Server {
-	return &Server{
+// New makes a server that is ready to Serve, and must be closed.
+func New(config Config) *Server { return newServer(config, sessionTable{config.DB}) }
+
+func newServer(config Config, store sessionStore) *Server {
+	s := &Server{
 		config:    config,
 		protocol:  newProtocol(),
 		sessions:  newSessions(),
@@ -73,6 +83,12 @@ func New(config Config) *Server {
 		closed:    make(chan struct{}),
 		live:      map[*connection]struct{}{},
 	}
+	ctx, cancel := context.WithCancel(context.Background())
+	var keeping sync.WaitGroup
+	keeping.Go(func() { s.sessions.keep(ctx, store, config.Directory) })
+	s.restored = sync.OnceValue(func() error { return s.sessions.restore(ctx, store) })
+	s.stopKeeping = func() { cancel(); keeping.Wait() }
+	return s
 }
 
 // newProtocol sets mochi up. It is never started or closed: that would only
@@ -94,6 +110,9 @@ func (s *Server) Serve(listener net.Listener) error {
 	defer func() { _ = listener.Close() }()
 	if !s.whileOpen(func() { s.listeners = append(s.listeners, listener) }) {
 		return nil
+	}
+	if err := s.restored(); err != nil && !s.isClosed() {
+		return err
 	}
 	for {
 		socket, err := s.accept(listener)
@@ -144,7 +163,7 @@ func (s *Server) forget(c *connection) {
 }
 
 // Close stops accepting and reading, sends the acknowledgements of what was
-// journaled, and returns when every socket is closed. Close the journal afterwards.
+// journaled, and returns when every socket is closed. Close the stores afterwards.
 func (s *Server) Close() {
 	s.whileOpen(func() {
 		close(s.closed)
@@ -156,6 +175,7 @@ func (s *Server) Close() {
 		}
 	})
 	s.serving.Wait()
+	s.stopKeeping()
 }
 
 // whileOpen runs change under the lock, unless the server is closed.

@@ -1,6 +1,8 @@
 package mqtt
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"slices"
 	"sync"
 	"time"
@@ -8,8 +10,8 @@ import (
 	"github.com/google/uuid"
 )
 
-// maxSavedPerDevice bounds the memory taken by a device that never comes back under the same client id.
-const maxSavedPerDevice = 8
+// maxAbsentPerDevice bounds what is kept for a device that never comes back under the same client id.
+const maxAbsentPerDevice = 8
 
 // session is how a connection relates to earlier and later ones of its client.
 type session struct {
@@ -20,54 +22,80 @@ type session struct {
 	lifetime time.Duration
 }
 
+type sessionKey struct {
+	device uuid.UUID
+	client string
+}
+
+// clientOf gives a digest, since a client id may be long, or be the device's only credential.
+func clientOf(clientID string) string {
+	if clientID == "" {
+		return ""
+	}
+	digest := sha256.Sum256([]byte(clientID))
+	return hex.EncodeToString(digest[:16])
+}
+
+// sessionState is what outlasts a connection, and a restart. Without a lifetime there is no session.
+type sessionState struct {
+	lifetime      time.Duration
+	subscriptions subscriptions
+}
+
+func (s sessionState) equal(other sessionState) bool {
+	return s.lifetime == other.lifetime && slices.Equal(s.subscriptions, other.subscriptions)
+}
+
+type keptSession struct {
+	sessionState
+	client string
+	// left is zero while the client is connected.
+	left time.Time
+}
+
+func (k *keptSession) hasExpired() bool { return !k.left.IsZero() && time.Since(k.left) >= k.lifetime }
+
 // sessions ties client ids to connections. An id counts only within its
 // device, and the empty one not at all.
 type sessions struct {
-	since time.Time
-
-	mu    sync.Mutex
-	live  map[sessionKey]*connection
-	saved map[uuid.UUID][]savedSession // oldest first
-}
-
-type sessionKey struct {
-	device   uuid.UUID
-	clientID string
-}
-
-type savedSession struct {
-	clientID      string
-	subscriptions *subscriptions
+	mu   sync.Mutex
+	live map[sessionKey]*connection
+	kept map[uuid.UUID][]*keptSession
+	// touched has what the store holds of each session that may have changed since.
+	touched map[sessionKey]sessionState
 }
 
 func newSessions() *sessions {
-	return &sessions{since: time.Now(), live: map[sessionKey]*connection{}, saved: map[uuid.UUID][]savedSession{}}
+	return &sessions{live: map[sessionKey]*connection{}, kept: map[uuid.UUID][]*keptSession{}, touched: map[sessionKey]sessionState{}}
 }
 
 // join makes c the holder of its client id, and tells whether it has got its subscriptions back.
 func (s *sessions) join(c *connection) (resumed bool) {
 	key := c.session.key
-	if key.clientID == "" {
+	if key.client == "" {
 		return false
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if previous := s.live[key]; previous != nil {
 		previous.giveWay()
-		s.save(previous)
 	}
 	s.live[key] = c
-	saved := s.takeSaved(key)
-	if saved == nil || !c.session.resume {
-		return false
+	if kept := s.find(key); kept != nil && c.session.resume && !kept.hasExpired() {
+		c.subscriptions.Store(new(kept.subscriptions))
+		resumed = true
 	}
-	c.subscriptions.Store(saved)
-	return true
+	s.set(key, c.sessionState())
+	return resumed
 }
 
-// mayHaveLost tells whether a session from before the server's start could still be alive for its client.
-func (s *sessions) mayHaveLost(asked session) bool {
-	return asked.resume && time.Since(s.since) < asked.lifetime
+// update notes c's subscriptions, unless a newer connection holds its client id.
+func (s *sessions) update(c *connection) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.live[c.session.key] == c {
+		s.set(c.session.key, c.sessionState())
+	}
 }
 
 // leave frees c's client id, unless a newer connection holds it.
@@ -75,30 +103,76 @@ func (s *sessions) leave(c *connection) {
 	key := c.session.key
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.live[key] == c {
-		delete(s.live, key)
-		s.save(c)
-	}
-}
-
-func (s *sessions) save(c *connection) {
-	if c.session.lifetime == 0 {
+	if s.live[key] != c {
 		return
 	}
-	key := c.session.key
-	saved := append(s.saved[key.device], savedSession{key.clientID, c.subscriptions.Load()})
-	s.saved[key.device] = slices.Delete(saved, 0, max(len(saved)-maxSavedPerDevice, 0))
+	delete(s.live, key)
+	if kept := s.set(key, c.sessionState()); kept != nil {
+		kept.left = time.Now()
+		s.trim(key.device)
+	}
 }
 
-func (s *sessions) takeSaved(key sessionKey) *subscriptions {
-	saved := s.saved[key.device]
-	i := slices.IndexFunc(saved, func(one savedSession) bool { return one.clientID == key.clientID })
-	if i < 0 {
+// sweep ends the sessions that have expired, and those of deleted devices.
+func (s *sessions) sweep(directory Directory) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for device, all := range s.kept {
+		deleted := directory.Device(device) == nil
+		for _, kept := range slices.Backward(all) {
+			if deleted || kept.hasExpired() {
+				s.set(sessionKey{device, kept.client}, sessionState{})
+			}
+		}
+	}
+}
+
+func (c *connection) sessionState() sessionState {
+	return sessionState{c.session.lifetime, *c.subscriptions.Load()}
+}
+
+// The methods below are called with the lock held.
+
+func (s *sessions) find(key sessionKey) *keptSession {
+	for _, kept := range s.kept[key.device] {
+		if kept.client == key.client {
+			return kept
+		}
+	}
+	return nil
+}
+
+func (s *sessions) stateOf(key sessionKey) sessionState {
+	if kept := s.find(key); kept != nil {
+		return kept.sessionState
+	}
+	return sessionState{}
+}
+
+// set replaces a session by one whose client is connected. A state without a lifetime ends it, and gives nil.
+func (s *sessions) set(key sessionKey, state sessionState) (kept *keptSession) {
+	before := s.stateOf(key)
+	if before.lifetime == 0 && state.lifetime == 0 {
 		return nil
 	}
-	taken := saved[i].subscriptions
-	if s.saved[key.device] = slices.Delete(saved, i, i+1); len(saved) == 1 {
-		delete(s.saved, key.device)
+	if _, touched := s.touched[key]; !touched {
+		s.touched[key] = before
 	}
-	return taken
+	all := slices.DeleteFunc(s.kept[key.device], func(other *keptSession) bool { return other.client == key.client })
+	if state.lifetime > 0 {
+		kept = &keptSession{sessionState: state, client: key.client}
+		all = append(all, kept)
+	}
+	if s.kept[key.device] = all; len(all) == 0 {
+		delete(s.kept, key.device)
+	}
+	return kept
+}
+
+// trim ends the sessions of a device whose clients have been absent longest.
+func (s *sessions) trim(device uuid.UUID) {
+	absent := slices.DeleteFunc(slices.Clone(s.kept[device]), func(kept *keptSession) bool { return kept.left.IsZero() })
+	for _, kept := range absent[:max(len(absent)-maxAbsentPerDevice, 0)] {
+		s.set(sessionKey{device, kept.client}, sessionState{})
+	}
 }

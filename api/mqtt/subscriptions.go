@@ -19,6 +19,8 @@ const (
 	// noFeed is for answers, which come with or without a subscription. It only sets their QoS.
 	noFeed feed = iota
 	callFeed
+	// relayedCallFeed is the calls to the devices behind a gateway.
+	relayedCallFeed
 	attributeFeed
 	// ownAttributeFeed is for a filter that the profile allows. As in ThingsBoard, the updates come on topicAttributes.
 	ownAttributeFeed
@@ -36,7 +38,7 @@ var knownFilters = subscriptions{
 	{filter: topicAttributes, feed: attributeFeed}, {filter: "v2/a", feed: attributeFeed}, {filter: "v2/a/j", feed: attributeFeed},
 	{filter: topicRPCResponse}, {filter: "v2/r/res/+"}, {filter: "v2/r/res/j/+"},
 	{filter: topicAttributesResponse}, {filter: "v2/a/res/+"}, {filter: "v2/a/res/j/+"},
-	{filter: topicGatewayRPC}, {filter: topicGatewayAttributes}, {filter: topicGatewayAttributesResponse},
+	{filter: topicGatewayRPC, feed: relayedCallFeed}, {filter: topicGatewayAttributes}, {filter: topicGatewayAttributesResponse},
 	{filter: topicFirmwareChunk}, {filter: topicFirmwareError}, {filter: topicSoftwareChunk}, {filter: topicSoftwareError},
 }
 
@@ -70,6 +72,9 @@ func (s subscriptions) latest(feeds ...feed) (subscription, bool) {
 
 func (s subscriptions) toCalls() (subscription, bool) { return s.latest(callFeed) }
 
+// toRelayedCalls is required of a gateway, or a script that only publishes would swallow the calls of the devices that it names.
+func (s subscriptions) toRelayedCalls() (subscription, bool) { return s.latest(relayedCallFeed) }
+
 func (s subscriptions) toAttributes() (subscription, bool) {
 	return s.latest(attributeFeed, ownAttributeFeed)
 }
@@ -79,14 +84,20 @@ func (c *connection) allowed(filter string) (subscription, bool) {
 	if c.device == nil {
 		return subscription{filter: topicProvisionResponse}, filter == topicProvisionResponse
 	}
+	asked, known := subscriptionTo(filter)
+	if known {
+		return asked, true
+	}
+	profile := c.server.config.Directory.Profile(c.device.Device().ProfileID)
+	return asked, profile != nil && profile.MQTT.AttributesSubscribeTopic != "" && topic.Matches(profile.MQTT.AttributesSubscribeTopic, filter)
+}
+
+// subscriptionTo takes a filter that is not known for a profile's own.
+func subscriptionTo(filter string) (_ subscription, known bool) {
 	if i := knownFilters.index(filter); i >= 0 {
 		return knownFilters[i], true
 	}
-	profile := c.server.config.Profiles.Profile(c.device.Device().ProfileID)
-	if profile == nil || profile.MQTT.AttributesSubscribeTopic == "" || !topic.Matches(profile.MQTT.AttributesSubscribeTopic, filter) {
-		return subscription{}, false
-	}
-	return subscription{filter: strings.Clone(filter), feed: ownAttributeFeed}, true
+	return subscription{filter: strings.Clone(filter), feed: ownAttributeFeed}, false
 }
 
 // subscribe starts the feeds before the SUBACK, and lets nothing of them overtake it.
@@ -108,7 +119,7 @@ func (c *connection) subscribe(packet *packets.Packet) error {
 	}
 	c.out.pause()
 	defer c.out.resume()
-	c.follow(*c.subscriptions.Swap(&held), held)
+	c.hold(held)
 	return c.respond(packets.Suback, packet.PacketID, codes)
 }
 
@@ -136,8 +147,14 @@ func (c *connection) unsubscribe(packet *packets.Packet) error {
 		}
 		held = held.without(asked.Filter)
 	}
-	c.follow(*c.subscriptions.Swap(&held), held)
+	c.hold(held)
 	return c.respond(packets.Unsuback, packet.PacketID, codes)
+}
+
+// hold replaces the connection's subscriptions.
+func (c *connection) hold(held subscriptions) {
+	c.follow(*c.subscriptions.Swap(&held), held)
+	c.server.sessions.update(c)
 }
 
 // follow starts and stops the feeds in which two sets of subscriptions differ.

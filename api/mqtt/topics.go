@@ -14,10 +14,12 @@ const (
 	topicAttributesResponse = "v1/devices/me/attributes/response/+"
 	topicRPCRequest         = "v1/devices/me/rpc/request/+"
 	topicRPCResponse        = "v1/devices/me/rpc/response/+"
+	topicClaim              = "v1/devices/me/claim"
 
 	topicGatewayRPC                = "v1/gateway/rpc"
 	topicGatewayAttributes         = "v1/gateway/attributes"
 	topicGatewayAttributesResponse = "v1/gateway/attributes/response"
+	topicGatewayClaim              = "v1/gateway/claim"
 
 	topicFirmwareChunk = "v2/fw/response/+/chunk/+"
 	topicSoftwareChunk = "v2/sw/response/+/chunk/+"
@@ -27,6 +29,9 @@ const (
 	topicProvisionRequest  = "/provision/request"
 	topicProvisionResponse = "/provision/response"
 )
+
+// secretTopics are those whose bodies are left out of a trace.
+var secretTopics = []string{topicClaim, topicGatewayClaim, topicProvisionRequest}
 
 // A route is a topic on which a device sends something other than a report.
 type route struct {
@@ -49,7 +54,8 @@ var routes = []route{
 	{"v2/r/res/+", "", (*connection).replyToCall},
 	{"v2/r/res/j/+", "", (*connection).replyToCall},
 
-	{"v1/devices/me/claim", "", tell((*device.Session).Claim)},
+	{topicClaim, "", tell((*device.Session).Claim)},
+	{topicProvisionRequest, "", refuseProvisioning},
 
 	{"v2/fw/request/+/chunk/+", topicFirmwareChunk, chunkOf(ota.Firmware, topicFirmwareError)},
 	{"v2/sw/request/+/chunk/+", topicSoftwareChunk, chunkOf(ota.Software, topicSoftwareError)},
@@ -57,7 +63,7 @@ var routes = []route{
 	{"v1/gateway/connect", "", tell((*device.Session).GatewayConnect)},
 	{"v1/gateway/disconnect", "", tell((*device.Session).GatewayDisconnect)},
 	{topicGatewayRPC, "", tell((*device.Session).GatewayReply)},
-	{"v1/gateway/claim", "", tell((*device.Session).GatewayClaim)},
+	{topicGatewayClaim, "", tell((*device.Session).GatewayClaim)},
 	{"v1/gateway/attributes/request", topicGatewayAttributesResponse, (*connection).requestAttributesBehind},
 }
 
