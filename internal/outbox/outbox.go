@@ -26,6 +26,7 @@ type Outbox struct {
 	senders  map[Kind]Sender
 	held     func() bool
 	counters map[Kind]Counter
+	guards   map[Kind]Guard
 
 	mu      sync.Mutex
 	targets map[targetKey]*target // those with work to do
@@ -40,7 +41,7 @@ type targetKey struct {
 // Open takes up the commands that were unfinished at the last stop.
 // Nothing is sent while held, which must be cheap, returns true.
 func Open(ctx context.Context, database db.DB, senders map[Kind]Sender, held func() bool) (*Outbox, error) {
-	o := &Outbox{database: database, senders: senders, held: held, counters: map[Kind]Counter{}, targets: map[targetKey]*target{}}
+	o := &Outbox{database: database, senders: senders, held: held, counters: map[Kind]Counter{}, guards: map[Kind]Guard{}, targets: map[targetKey]*target{}}
 	waiting, err := o.recoverUnfinished(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("load unfinished commands: %w", err)
@@ -55,6 +56,12 @@ type Counter func(tx *db.Tx, device uuid.UUID) (int32, error)
 // CountWith has the commands of a kind numbered by counter, for devices that get calls from others too.
 // Call it before the first Add.
 func (o *Outbox) CountWith(kind Kind, counter Counter) { o.counters[kind] = counter }
+
+// Guard judges a command anew before each attempt. Its error counts as the Sender's.
+type Guard func(command *Command) error
+
+// GuardWith has the commands of a kind judged by guard. Call it before Run.
+func (o *Outbox) GuardWith(kind Kind, guard Guard) { o.guards[kind] = guard }
 
 // Add stores commands in tx and has them sent once it commits. It gives each stored
 // command its ID, RequestID and State, and leaves the slice as it was.

@@ -126,6 +126,11 @@ func (t *target) send(ctx context.Context, command *Command) (err error) {
 	if sender == nil {
 		return model.Invalidf("this server cannot send commands of kind %q", command.Kind)
 	}
+	if guard := t.outbox.guards[command.Kind]; guard != nil {
+		if err := guard(command); err != nil {
+			return err
+		}
+	}
 	defer func() {
 		if cause := recover(); cause != nil {
 			slog.Error("sender panicked", "kind", command.Kind, "cause", cause, "stack", string(debug.Stack()))
