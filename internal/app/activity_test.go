@@ -65,3 +65,17 @@ func TestAReportMakesItsDeviceActiveAcrossARestart(t *testing.T) {
 	expect(t, "active after a restart", p.serverAttribute(meter, "active"), true)
 	p.Expect("GET /api/device/info/"+meter.ID, "", http.StatusOK, `"active":true`)
 }
+
+func TestAReportCountsAsActivityAtItsArrival(t *testing.T) {
+	p := newPlant(t)
+	pump := p.AddDevice("pump", "default")
+	lastSeen := func() int64 { return p.app.Activity.LastSeen(uuid.MustParse(pump.ID)) / int64(time.Millisecond) }
+	p.Switch(runtime.WriteLatest, "disable")
+	receipt := must(p.senderOf(pump).Submit(t.Context(), "v2/t", at(recently(), `"rpm":1`)))
+	expect(t, "the commit's error", receipt.Commit.Err(), nil)
+	p.AwaitTraced()
+	expect(t, "the activity while n5 is off", lastSeen(), 0)
+	p.Switch(runtime.WriteLatest, "enable")
+	p.AwaitStored()
+	expect(t, "the activity after the catch-up", lastSeen(), receipt.Trace.Arrived/int64(time.Millisecond))
+}

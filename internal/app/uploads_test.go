@@ -5,16 +5,20 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/app/apptest"
 	"github.com/millrace/millrace/internal/attribute"
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/ingress"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/payload"
+	"github.com/millrace/millrace/internal/report"
 	"github.com/millrace/millrace/runtime"
+	"github.com/millrace/millrace/stages"
 )
 
 func (p *plant) senderOf(d *apptest.Device) *ingress.Sender {
@@ -117,6 +121,24 @@ func TestOwedAndReplayedAttributesKeepTheirOrder(t *testing.T) {
 	p.replayTrace(traces[0])
 	p.upload(pump, "v2/a", `{"mode":3}`).Is("SUCCESS", "")
 	expect(t, "the repeated value", p.hasClientAttributes(pump, "gain=2.5 mode=3")[1], before[1])
+}
+
+func TestACatchUpThatSplitsAMillisecondEndsOnItsLastAttribute(t *testing.T) {
+	p := newPlant(t)
+	pump, arrived := p.AddDevice("pump", "default"), time.Now().Truncate(time.Millisecond).UnixNano()
+	stage := &stages.WriteLatest{Attributes: p.app.Attributes, Activity: p.app.Activity}
+	// The second round is that after a crash, which gives n5 again all since its last checkpoint.
+	for range 2 {
+		for mode := range int64(3) {
+			batch := &stages.Batch{Again: true, Reports: []*report.Report{{
+				Raw: report.Raw{Trace: report.TraceID{Arrived: arrived + mode}}, Device: p.app.Entities.Directory.Device(uuid.MustParse(pump.ID)),
+				Attributes: []model.Reading{{Key: "mode", Value: model.Int(mode)}},
+			}}}
+			must(0, stage.Run(t.Context(), batch))
+			must(0, p.stores.DB.Write(t.Context(), db.Together(batch.Changes)))
+		}
+		p.hasClientAttributes(pump, "mode=2")
+	}
 }
 
 func TestAttributesWaitOutAnOutage(t *testing.T) {
