@@ -20,7 +20,7 @@ func (f *fixture) bearer(tokens response) client {
 
 func TestLoginRefreshAndChangePassword(t *testing.T) {
 	f := newFixture(t)
-	user := f.addUser(auth.User{Email: "ada@example.com", Authority: auth.TenantAdmin, TenantID: f.tenant}, "first password").user
+	user := f.addUser(auth.User{Meta: model.Meta{TenantID: f.tenant}, Email: "ada@example.com", Authority: auth.TenantAdmin}, "first password").user
 	tokens := f.anonymous.send(login, `{"username":"ada@example.com","password":"first password"}`)
 	ada, refresh := f.bearer(tokens), `{"refreshToken":"`+tokens.at("refreshToken")+`"}`
 	f.bearer(f.anonymous.send("POST /api/auth/token", refresh)).send("GET /api/auth/user", "").wantJSON(fmt.Sprintf(
@@ -111,7 +111,7 @@ func TestOnlySystemAdministratorsNameOperators(t *testing.T) {
 
 func TestLockoutIsOffUntilSetAndSparesKeys(t *testing.T) {
 	f := newFixture(t)
-	ada := f.addUser(auth.User{Email: "ada@example.com", Authority: auth.TenantAdmin, TenantID: f.tenant}, "her password")
+	ada := f.addUser(auth.User{Meta: model.Meta{TenantID: f.tenant}, Email: "ada@example.com", Authority: auth.TenantAdmin}, "her password")
 	f.addUser(auth.User{Email: "sys@example.com", Authority: auth.SysAdmin}, "his password")
 	const settings, right, wrong = " /api/admin/securitySettings", `{"username":"ada@example.com","password":"her password"}`, `{"username":"ada@example.com"}`
 	user := "/api/user/" + ada.user.ID.String()

@@ -6,13 +6,14 @@ import (
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/model"
 )
 
 func TestClaiming(t *testing.T) {
 	f := newFixture(t)
 	device := f.addDevice(entity.Device{Name: "pump 1"})
 	rivals := f.saveCustomer(entity.Customer{Title: "Rival"})
-	rival := f.addUser(auth.User{Email: "rival@example.com", Authority: auth.CustomerUser, TenantID: f.tenant, CustomerID: rivals.ID}, "")
+	rival := f.addUser(auth.User{Meta: model.Meta{TenantID: f.tenant}, Email: "rival@example.com", Authority: auth.CustomerUser, CustomerID: rivals.ID}, "")
 	const claim, unclaim, secret = "POST /api/customer/device/pump%201/claim", "DELETE /api/customer/device/pump%201/claim", `{"secretKey":"hush"}`
 
 	f.customerUser.send(claim, "").want(400, `"FAILURE"`)

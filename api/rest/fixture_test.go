@@ -14,6 +14,7 @@ import (
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/platform"
 	"github.com/millrace/millrace/internal/platform/platformtest"
 )
@@ -43,10 +44,10 @@ func newFixture(t *testing.T, extend ...func(f *fixture)) *fixture {
 
 	f.anonymous = client{f: f}
 	f.sysAdmin = f.addUser(auth.User{Email: "root@example.com", Authority: auth.SysAdmin}, "")
-	f.operator = f.addUser(auth.User{Email: "operator@example.com", Authority: auth.TenantAdmin, TenantID: f.tenant, Operator: true}, "")
-	f.admin = f.addUser(auth.User{Email: "admin@example.com", Authority: auth.TenantAdmin, TenantID: f.tenant}, "")
-	f.customerUser = f.addUser(auth.User{Email: "driver@example.com", Authority: auth.CustomerUser, TenantID: f.tenant, CustomerID: f.customer}, "")
-	f.stranger = f.addUser(auth.User{Email: "stranger@example.com", Authority: auth.TenantAdmin, TenantID: f.otherTenant}, "")
+	f.operator = f.addUser(auth.User{Meta: model.Meta{TenantID: f.tenant}, Email: "operator@example.com", Authority: auth.TenantAdmin, Operator: true}, "")
+	f.admin = f.addUser(auth.User{Meta: model.Meta{TenantID: f.tenant}, Email: "admin@example.com", Authority: auth.TenantAdmin}, "")
+	f.customerUser = f.addUser(auth.User{Meta: model.Meta{TenantID: f.tenant}, Email: "driver@example.com", Authority: auth.CustomerUser, CustomerID: f.customer}, "")
+	f.stranger = f.addUser(auth.User{Meta: model.Meta{TenantID: f.otherTenant}, Email: "stranger@example.com", Authority: auth.TenantAdmin}, "")
 	for _, add := range extend {
 		add(f)
 	}

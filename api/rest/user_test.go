@@ -5,6 +5,7 @@ import (
 	"testing"
 
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/model"
 )
 
 const saveUser = "POST /api/user"
@@ -117,7 +118,7 @@ func TestNobodyLocksTheInstallationOut(t *testing.T) {
 
 func TestNobodyBecomesAnOperatorThroughAnother(t *testing.T) {
 	f := newFixture(t)
-	operator, next := f.operator.userPath(), f.addUser(auth.User{Email: "next@example.com", Authority: auth.TenantAdmin, TenantID: f.tenant}, "")
+	operator, next := f.operator.userPath(), f.addUser(auth.User{Meta: model.Meta{TenantID: f.tenant}, Email: "next@example.com", Authority: auth.TenantAdmin}, "")
 	standIn := f.bearer(f.admin.send("GET "+next.userPath()+"/token", ""))
 	keyBy := func(maker client) client {
 		return client{f: f, authorization: "ApiKey " + maker.send("POST /api/apiKey", `{"userId":`+idJSON("USER", next.user.ID)+`}`).want(200).at("value")}

@@ -108,7 +108,7 @@ func (f *fixture) awaitIdle() {
 func (f *fixture) pumpTopic() live.Topic { return live.Topic{Kind: live.Telemetry, ID: f.pump.ID} }
 
 func (f *fixture) addUser(email string, tenant, customer uuid.UUID) (_ auth.User, token string) {
-	user := auth.User{Email: email, Authority: auth.TenantAdmin, TenantID: tenant, CustomerID: customer}
+	user := auth.User{Meta: model.Meta{TenantID: tenant}, Email: email, Authority: auth.TenantAdmin, CustomerID: customer}
 	if customer != uuid.Nil {
 		user.Authority = auth.CustomerUser
 	}

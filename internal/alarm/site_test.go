@@ -70,7 +70,7 @@ func (s *site) exec(statement string, args ...any) {
 }
 
 func (s *site) addUser(email string, tenant, customer uuid.UUID) auth.Caller {
-	user := auth.User{Email: email, TenantID: tenant, CustomerID: customer, Authority: auth.CustomerUser}
+	user := auth.User{Meta: model.Meta{TenantID: tenant}, Email: email, CustomerID: customer, Authority: auth.CustomerUser}
 	if customer == uuid.Nil {
 		user.Authority = auth.TenantAdmin
 	}

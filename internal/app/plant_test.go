@@ -124,7 +124,7 @@ func (p *plant) restart(devices ...*apptest.Device) {
 // addTenant gives the server as that tenant's administrator sees it.
 func (p *plant) addTenant(title string, operator bool) *apptest.Server {
 	ctx := p.T.Context()
-	user := auth.User{Email: title + "@example.com", Authority: auth.TenantAdmin, TenantID: must(p.app.Entities.CreateTenant(ctx, title)), Operator: operator}
+	user := auth.User{Meta: model.Meta{TenantID: must(p.app.Entities.CreateTenant(ctx, title))}, Email: title + "@example.com", Authority: auth.TenantAdmin, Operator: operator}
 	key := must(p.app.Auth.IssueAPIKey(ctx, must(p.app.Auth.CreateUser(ctx, user, "")), "test"))
 	return &apptest.Server{T: p.T, HTTP: p.HTTP, MQTT: p.MQTT, Key: key}
 }

@@ -6,7 +6,6 @@ import (
 	"encoding/base64"
 	"encoding/hex"
 	"fmt"
-	"time"
 	"unicode/utf8"
 
 	"github.com/google/uuid"
@@ -60,7 +59,8 @@ func (s *Service) CreateAPIKey(ctx context.Context, caller Caller, key APIKey) (
 		return APIKey{}, "", err
 	}
 	value = "tb_" + base64.RawURLEncoding.EncodeToString(randomBytes(32))
-	key.ID, key.CreatedTime, key.ValueHash = uuid.Must(uuid.NewV7()), time.Now().UnixMilli(), hashKey(value)
+	key.ID, key.CreatedTime = model.NewID()
+	key.ValueHash = hashKey(value)
 	err = s.db.Write(ctx, func(tx *db.Tx) error {
 		user, err := loadAccount(tx.DB, caller, Write, key.UserID)
 		if err != nil {

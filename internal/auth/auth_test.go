@@ -2,7 +2,6 @@ package auth
 
 import (
 	"errors"
-	"reflect"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -105,21 +104,12 @@ func TestCreateUserNamesWhatIsWrong(t *testing.T) {
 	s := openAt(t, dbtest.New(t))
 	must(s.CreateUser(t.Context(), User{Email: "ada@example.com", Authority: SysAdmin}, ""))
 	for want, user := range map[string]User{
-		"already present": {Email: "ada@example.com", Authority: TenantAdmin, TenantID: uuid.New()},
+		"already present": {Meta: model.Meta{TenantID: uuid.New()}, Email: "ada@example.com", Authority: TenantAdmin},
 		"not an address":  {Email: "Ada <ada@example.com>", Authority: SysAdmin},
 		"authority must":  {Email: "bo@example.com", Authority: TenantAdmin},
 	} {
 		if _, err := s.CreateUser(t.Context(), user, ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("CreateUser(%s): %v, want %q", user.Email, err, want)
-		}
-	}
-}
-
-func TestUserBeginsWithAMeta(t *testing.T) {
-	meta, user := reflect.TypeFor[model.Meta](), reflect.TypeFor[User]()
-	for i := range meta.NumField() {
-		if want, got := meta.Field(i), user.Field(i); got.Name != want.Name || got.Type != want.Type || got.Offset != want.Offset {
-			t.Errorf("field %d of User is %s %s, want %s %s", i, got.Name, got.Type, want.Name, want.Type)
 		}
 	}
 }

@@ -6,8 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"net/mail"
-	"time"
-	"unsafe"
 
 	"github.com/google/uuid"
 	"gorm.io/gorm"
@@ -30,10 +28,7 @@ func IsEmail(text string) bool {
 
 // User is a person or a program that can log in.
 type User struct {
-	ID             uuid.UUID       `json:"id"`
-	CreatedTime    int64           `json:"createdTime"`
-	TenantID       uuid.UUID       `json:"tenantId"`
-	Version        int64           `json:"version"`
+	model.Meta
 	CustomerID     uuid.UUID       `json:"customerId"`
 	Email          string          `json:"email" required:"true"`
 	Authority      Authority       `json:"authority" required:"true"`
@@ -43,10 +38,6 @@ type User struct {
 	AdditionalInfo json.RawMessage `json:"additionalInfo" gorm:"serializer:json"`
 	Operator       bool            `json:"operator" doc:"Whether the user may control the pipeline. A save does not change it."`
 }
-
-// Meta gives the user's first fields, which are those of a model.Meta. They are
-// not embedded so that a literal can name TenantID.
-func (u *User) Meta() *model.Meta { return (*model.Meta)(unsafe.Pointer(u)) }
 
 // TableName is for GORM.
 func (User) TableName() string { return "tb_user" }
@@ -61,7 +52,7 @@ func (u User) caller() Caller {
 }
 
 func (c Caller) user() User {
-	return User{ID: c.UserID, Email: c.Email, TenantID: c.TenantID, CustomerID: c.CustomerID, Authority: c.Authority, Operator: c.Operator}
+	return User{Meta: model.Meta{ID: c.UserID, TenantID: c.TenantID}, Email: c.Email, CustomerID: c.CustomerID, Authority: c.Authority, Operator: c.Operator}
 }
 
 // Check tells what is wrong with the email or the role.
@@ -95,7 +86,7 @@ func InsertUser(tx *db.Tx, user User, password string) (_ User, err error) {
 	if err := user.Check(); err != nil {
 		return User{}, err
 	}
-	user.ID, user.CreatedTime, user.Version = uuid.Must(uuid.NewV7()), time.Now().UnixMilli(), 1
+	user.Meta = model.NewMeta(user.TenantID)
 	user.Operator = user.Operator || user.Authority == SysAdmin
 	credentials := userCredentials{UserID: user.ID, Enabled: true}
 	if password != "" {

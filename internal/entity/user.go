@@ -43,7 +43,7 @@ func (s *Service) userStore() *Store[auth.User] {
 			Sort:   map[string]string{"createdTime": "created_time", "name": "email", "email": "email", "firstName": "first_name", "lastName": "last_name"},
 			Search: []string{"email", "first_name", "last_name"},
 		},
-		meta: (*auth.User).Meta, subject: (*auth.User).Subject,
+		meta: func(u *auth.User) *model.Meta { return &u.Meta }, subject: (*auth.User).Subject,
 		tenantOf: tenantOfNewUser,
 		prepare:  prepareUser,
 		saved: func(c *change, next, old *auth.User) error {
@@ -127,7 +127,7 @@ func WithStanding(user auth.User, standing auth.Standing) auth.User {
 func (s *Service) UsersOf(ctx context.Context, caller auth.Caller, owner model.EntityID, link db.PageLink) (db.Page[auth.User], error) {
 	found, err := s.Subject(ctx, caller, auth.Read, owner)
 	if err == nil {
-		err = caller.Check(auth.Read, auth.User{TenantID: found.TenantID, CustomerID: found.CustomerID}.Subject())
+		err = caller.Check(auth.Read, auth.Subject{Type: auth.TypeUser, TenantID: found.TenantID, CustomerID: found.CustomerID})
 	}
 	if err != nil {
 		return db.Page[auth.User]{}, err

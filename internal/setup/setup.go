@@ -47,7 +47,7 @@ func (s Setup) EnsureTenant(ctx context.Context, title, email, password string, 
 	if errors.Is(err, model.ErrNotFound) {
 		admin, generatedPassword, err = s.createUser(ctx, email, password, func(tx *db.Tx) (auth.User, error) {
 			tenant, err := s.Entities.InsertTenant(tx, title)
-			return auth.User{Email: email, Authority: auth.TenantAdmin, TenantID: tenant, Operator: operator}, err
+			return auth.User{Meta: model.Meta{TenantID: tenant}, Email: email, Authority: auth.TenantAdmin, Operator: operator}, err
 		})
 	}
 	if err != nil {
