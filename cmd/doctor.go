@@ -18,6 +18,7 @@ import (
 
 	"github.com/millrace/millrace/internal/archive/mongoarchive"
 	"github.com/millrace/millrace/internal/db/postgres"
+	"github.com/millrace/millrace/internal/durable"
 	"github.com/millrace/millrace/internal/health"
 	"github.com/millrace/millrace/internal/latest/redislatest"
 	"github.com/millrace/millrace/internal/rpc"
@@ -121,7 +122,7 @@ func (c *config) checkDisk(ctx context.Context) (string, error) {
 	}
 	probe, began := filepath.Join(folder, fmt.Sprintf(".millrace-doctor-%d", os.Getpid())), time.Now()
 	defer os.Remove(probe)
-	if err := writeDurably(probe, "probe"); err != nil {
+	if err := durable.WriteFile(probe, "probe"); err != nil {
 		return "", fmt.Errorf("cannot write in %s: give this user the folder, or choose another --data: %w", folder, errors.Unwrap(err))
 	}
 	took := time.Since(began)

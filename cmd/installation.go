@@ -9,16 +9,15 @@ import (
 	"log/slog"
 	"maps"
 	"os"
-	"path/filepath"
 	"slices"
 	"strings"
 
-	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/google/uuid"
 	"gorm.io/gorm"
 
 	"github.com/millrace/millrace/internal/archive/mongoarchive"
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/durable"
 )
 
 // The data folder and the database belong together, and both hold the installation's id.
@@ -165,7 +164,7 @@ func (s *stores) recordInstallation(ctx context.Context, facts map[string]string
 		}
 	}
 	if record, _ := readFolderRecord(s.config); record != (folderRecord{facts[idFact], s.config.databaseKind()}) {
-		if err := writeDurably(s.config.in(installationFile), facts[idFact]+" "+s.config.databaseKind()+"\n"); err != nil {
+		if err := durable.WriteFile(s.config.in(installationFile), facts[idFact]+" "+s.config.databaseKind()+"\n"); err != nil {
 			return err
 		}
 	}
@@ -177,20 +176,4 @@ func (s *stores) recordInstallation(ctx context.Context, facts map[string]string
 		}
 		return nil
 	})
-}
-
-func writeDurably(path, content string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString(content)
-	if err := errors.Join(err, file.Sync(), file.Close()); err != nil {
-		return err
-	}
-	folder, err := vfs.Default.OpenDir(filepath.Dir(path))
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
 }

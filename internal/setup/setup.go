@@ -17,6 +17,7 @@ import (
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/durable"
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/model"
 )
@@ -129,20 +130,5 @@ func (s Setup) ensureKeyFile(ctx context.Context, user auth.User, path string) e
 	if err != nil {
 		return err
 	}
-	return replaceFile(path, value)
-}
-
-// replaceFile writes a file of mode 0600 that is never seen in part. It needs
-// no fsync: a key that a power cut loses is replaced at the next start.
-func replaceFile(path, content string) error {
-	file, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(file.Name())
-	_, err = file.WriteString(content)
-	if err := errors.Join(err, file.Close()); err != nil {
-		return err
-	}
-	return os.Rename(file.Name(), path)
+	return durable.WriteFile(path, value)
 }

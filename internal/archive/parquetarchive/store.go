@@ -11,10 +11,12 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"runtime"
 	"strings"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
+
 	"github.com/millrace/millrace/internal/archive"
+	"github.com/millrace/millrace/internal/durable"
 )
 
 const (
@@ -56,7 +58,7 @@ func prepare(dir string) error {
 			}
 		}
 	}
-	return syncFolder(filepath.Join(dir, ".."))
+	return durable.SyncFolder(vfs.Default, filepath.Join(dir, ".."))
 }
 
 // Close has nothing to release: each call closes the files that it opened.
@@ -64,16 +66,5 @@ func (s *Store) Close() error { return nil }
 
 // syncDay makes the names in a day's folder, and the folder's own, durable.
 func (s *Store) syncDay(d day) error {
-	return errors.Join(syncFolder(s.folder(d)), syncFolder(s.dir))
-}
-
-func syncFolder(path string) error {
-	if runtime.GOOS == "windows" {
-		return nil // which cannot sync a folder
-	}
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(folder.Sync(), folder.Close())
+	return errors.Join(durable.SyncFolder(vfs.Default, s.folder(d)), durable.SyncFolder(vfs.Default, s.dir))
 }

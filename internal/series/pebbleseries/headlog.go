@@ -14,6 +14,8 @@ import (
 
 	"github.com/cockroachdb/pebble/v2/record"
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/millrace/millrace/internal/durable"
 )
 
 const logSuffix = ".head"
@@ -104,7 +106,7 @@ func (d *logDir) create() (*headLog, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := d.sync(); err != nil {
+	if err := durable.SyncFolder(d.fs, d.path); err != nil {
 		return nil, errors.Join(err, file.Close())
 	}
 	d.last++
@@ -118,15 +120,7 @@ func (d *logDir) remove(log *headLog) error {
 	if err := d.fs.RemoveAll(log.path); err != nil {
 		return err
 	}
-	return d.sync()
-}
-
-func (d *logDir) sync() error {
-	dir, err := d.fs.OpenDir(d.path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(dir.Sync(), dir.Close())
+	return durable.SyncFolder(d.fs, d.path)
 }
 
 // append writes a record and returns its position, for syncThrough.
