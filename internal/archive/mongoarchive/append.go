@@ -11,15 +11,12 @@ import (
 	"go.mongodb.org/mongo-driver/v2/mongo"
 	"go.mongodb.org/mongo-driver/v2/mongo/options"
 
+	"github.com/millrace/millrace/internal/archive"
 	"github.com/millrace/millrace/internal/report"
 )
 
-const (
-	// bucketBytes, in report.Raw.Size, is what a writer holds in memory and what finding one report has to search.
-	bucketBytes = 768 << 10
-	// never is before any arrival.
-	never = -1
-)
+// bucketBytes, in report.Raw.Size, is what a writer holds in memory and what finding one report has to search.
+const bucketBytes = 768 << 10
 
 // Append writes the reports that are newer than the lane's newest bucket.
 //
@@ -27,50 +24,29 @@ const (
 // earlier call arrives late, it and this call's cannot both succeed, however
 // differently they are cut; and each lane is one chain without gaps or repeats.
 func (s *Store) Append(ctx context.Context, lane uint16, reports iter.Seq2[report.Raw, error]) error {
-	a := appender{store: s, lane: lane, previous: never}
-	if err := a.run(ctx, reports); err != nil {
-		return fmt.Errorf("archive the reports of lane %d: %w", lane, err)
-	}
-	return nil
+	return archive.Append(ctx, &appender{store: s, lane: lane}, lane, reports)
 }
 
-// appender is the state of one Append.
+// appender is an archive.Appender.
 type appender struct {
 	store    *Store
 	lane     uint16
-	previous int64 // arrival of the last report offered
 	archived int64 // arrival of the newest report that is stored
 	pending  []report.Raw
 	size     int
 	encoder  encoder
 }
 
-func (a *appender) run(ctx context.Context, reports iter.Seq2[report.Raw, error]) error {
-	for raw, err := range reports {
-		if err != nil {
-			return err
-		}
-		if raw.Trace.Lane != a.lane || raw.Trace.Arrived <= a.previous {
-			return fmt.Errorf("report %s is of another lane or out of order", raw.Trace)
-		}
-		if a.previous == never {
-			if err := a.start(ctx); err != nil {
-				return err
-			}
-		}
-		if a.previous = raw.Trace.Arrived; a.previous <= a.archived {
-			continue
-		}
-		if a.pending, a.size = append(a.pending, raw), a.size+raw.Size(); a.size >= bucketBytes {
-			if err := a.flush(ctx); err != nil {
-				return err
-			}
-		}
+func (a *appender) Newest() int64 { return a.archived }
+
+func (a *appender) Add(ctx context.Context, raw report.Raw) error {
+	if a.pending, a.size = append(a.pending, raw), a.size+raw.Size(); a.size < bucketBytes {
+		return nil
 	}
-	return a.flush(ctx)
+	return a.Flush(ctx)
 }
 
-func (a *appender) start(ctx context.Context) error {
+func (a *appender) Begin(ctx context.Context, _ int64) error {
 	if err := a.store.exchange(ctx, a.store.createIndexes); err != nil {
 		return err
 	}
@@ -79,7 +55,7 @@ func (a *appender) start(ctx context.Context) error {
 
 // findEnd reads where the lane's chain ends.
 func (a *appender) findEnd(ctx context.Context) error {
-	a.archived = never
+	a.archived = archive.Never
 	document, err := a.store.buckets.FindOne(ctx, bson.M{"lane": a.lane},
 		options.FindOne().SetSort(bson.M{"last": -1}).SetProjection(bson.M{"format": 1, "last": 1})).Raw()
 	if errors.Is(err, mongo.ErrNoDocuments) {
@@ -100,7 +76,7 @@ func (a *appender) findEnd(ctx context.Context) error {
 	return err
 }
 
-func (a *appender) flush(ctx context.Context) error {
+func (a *appender) Flush(ctx context.Context) error {
 	for len(a.pending) > 0 {
 		after := a.archived
 		err := a.insert(ctx)

@@ -2,67 +2,43 @@ package parquetarchive
 
 import (
 	"context"
-	"fmt"
 	"iter"
 	"math"
 	"slices"
 
+	"github.com/millrace/millrace/internal/archive"
 	"github.com/millrace/millrace/internal/report"
 )
-
-// never is before any arrival.
-const never = -1
 
 // Append writes the reports that are newer than the lane's newest file. It
 // starts another file at midnight UTC, and when one is full.
 func (s *Store) Append(ctx context.Context, lane uint16, reports iter.Seq2[report.Raw, error]) error {
-	a := appender{store: s, lane: lane, previous: never}
+	a := &appender{store: s, lane: lane}
 	defer a.abandon()
-	if err := a.run(ctx, reports); err != nil {
-		return fmt.Errorf("archive the reports of lane %d: %w", lane, err)
-	}
-	return nil
+	return archive.Append(ctx, a, lane, reports)
 }
 
-// appender is the state of one Append.
+// appender is an archive.Appender.
 type appender struct {
 	store    *Store
 	lane     uint16
-	previous int64 // arrival of the last report offered
 	archived int64 // arrival of the newest report that earlier calls stored
 	file     *fileWriter
 }
 
-func (a *appender) run(ctx context.Context, reports iter.Seq2[report.Raw, error]) error {
-	for raw, err := range reports {
-		if err != nil {
-			return err
-		}
-		if err := ctx.Err(); err != nil {
-			return err
-		}
-		if err := a.add(&raw); err != nil {
-			return err
-		}
-	}
-	return a.publish()
+func (a *appender) Begin(_ context.Context, first int64) (err error) {
+	a.archived, err = a.store.newest(a.lane, first)
+	return err
 }
 
-func (a *appender) add(raw *report.Raw) (err error) {
-	arrived := raw.Trace.Arrived
-	if raw.Trace.Lane != a.lane || arrived <= a.previous {
-		return fmt.Errorf("report %s is of another lane or out of order", raw.Trace)
+func (a *appender) Newest() int64 { return a.archived }
+
+func (a *appender) Add(ctx context.Context, raw report.Raw) (err error) {
+	if err := ctx.Err(); err != nil {
+		return err
 	}
-	if a.previous == never {
-		if a.archived, err = a.store.newest(a.lane, arrived); err != nil {
-			return err
-		}
-	}
-	if a.previous = arrived; arrived <= a.archived {
-		return nil
-	}
-	if a.file != nil && !a.file.takes(arrived) {
-		if err := a.publish(); err != nil {
+	if a.file != nil && !a.file.takes(raw.Trace.Arrived) {
+		if err := a.Flush(ctx); err != nil {
 			return err
 		}
 	}
@@ -71,10 +47,10 @@ func (a *appender) add(raw *report.Raw) (err error) {
 			return err
 		}
 	}
-	return a.file.add(raw)
+	return a.file.add(&raw)
 }
 
-func (a *appender) publish() error {
+func (a *appender) Flush(context.Context) error {
 	if a.file == nil {
 		return nil
 	}
@@ -91,7 +67,7 @@ func (a *appender) abandon() {
 	}
 }
 
-// newest gives the lane's last archived arrival, or never if that is before since.
+// newest gives the lane's last archived arrival, or archive.Never if that is before since.
 func (s *Store) newest(lane uint16, since int64) (int64, error) {
 	days, err := s.days()
 	if err != nil {
@@ -110,5 +86,5 @@ func (s *Store) newest(lane uint16, since int64) (int64, error) {
 			return files[len(files)-1].last, s.syncDay(d)
 		}
 	}
-	return never, nil
+	return archive.Never, nil
 }
