@@ -85,7 +85,7 @@ func BenchmarkList(b *testing.B) {
 	for i := range devices {
 		devices[i] = uuid.MustParse(fmt.Sprint(prefix, 200_000_000_000+i))
 	}
-	s.exec(`WITH RECURSIVE series(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < @count)
+	s.Exec(`WITH RECURSIVE series(n) AS (SELECT 1 UNION ALL SELECT n + 1 FROM series WHERE n < @count)
 		INSERT INTO alarm (id, created_time, tenant_id, customer_id, originator_type, originator_id, type, severity, acknowledged, cleared,
 			start_ts, end_ts, ack_ts, clear_ts, details, propagation, trace_id, clear_trace_id, sender_id, version, assignee_id, assign_ts)
 		SELECT @prefix || CAST(100000000000 + n AS TEXT), n, @tenant, CASE WHEN n % 10 = 0 THEN @customer ELSE @none END,
@@ -93,8 +93,8 @@ func BenchmarkList(b *testing.B) {
 			n % 3 = 0, n <= @count - 1000, n, n, 0, 0, '{"data":"at 80.1"}', '{}', '', '', @none, 1,
 			CASE WHEN n % 500 = 0 THEN @user ELSE @none END, CASE WHEN n % 500 = 0 THEN n ELSE 0 END FROM series`,
 		map[string]any{"count": *benchmarkAlarms, "prefix": prefix, "tenant": s.admin.TenantID, "customer": s.driver.CustomerID, "user": s.admin.UserID, "none": uuid.Nil})
-	if s.stores.DB.Read(b.Context()).Name() == "postgres" {
-		s.exec("ANALYZE alarm") // as autovacuum would have
+	if s.Stores.DB.Read(b.Context()).Name() == "postgres" {
+		s.Exec("ANALYZE alarm") // as autovacuum would have
 	}
 	active, newest := []string{"ACTIVE"}, db.PageLink{PageSize: 100, SortProperty: "createdTime", SortOrder: "DESC"}
 	for _, c := range []struct {

@@ -18,12 +18,12 @@ import (
 func TestEachChangeOfARuleIsTold(t *testing.T) {
 	s := newSite(t)
 	s.watch()
-	s.check(s.apply(s.draft(breach, breach, breach, escalate, breach, calm, breach)))
+	s.Check(s.apply(s.draft(breach, breach, breach, escalate, breach, calm, breach)))
 
 	s.expectTaken(&s.changes, "RAISED MINOR by rule", "ESCALATED CRITICAL by rule", "CLEARED CRITICAL by rule", "RAISED MINOR by rule")
 	s.expectTaken(&s.updates, "ACTIVE_UNACK", "ACTIVE_UNACK", "CLEARED_UNACK", "ACTIVE_UNACK")
 	var raised alarm.Info
-	s.check(json.Unmarshal([]byte(s.expectEvents("ENTITY_CREATED", "ENTITY_UPDATED", "ALARM_CLEAR", "ENTITY_CREATED")[0].Data), &raised))
+	s.Check(json.Unmarshal([]byte(s.expectEvents("ENTITY_CREATED", "ENTITY_UPDATED", "ALARM_CLEAR", "ENTITY_CREATED")[0].Data), &raised))
 	if raised.Severity != "MINOR" || raised.EndTs != 1 || raised.OriginatorName != "belt" {
 		t.Errorf("the first event holds %+v", raised)
 	}
@@ -33,7 +33,7 @@ func TestEachChangeOfARuleIsTold(t *testing.T) {
 	s.expectComments(s.admin, raised.ID.ID, "Alarm severity was updated from MINOR to CRITICAL")
 	s.expectUnder(s.driver.CustomerID, "Overheat", "Overheat")
 
-	s.check(s.apply(s.draft(breach, breach)))
+	s.Check(s.apply(s.draft(breach, breach)))
 	s.expectEvents()
 	s.expectTaken(&s.changes)
 	s.expectTaken(&s.updates)
@@ -56,7 +56,7 @@ func TestEachChangeOfAPersonIsTold(t *testing.T) {
 		"Alarm was acknowledged by user driver@example.com", "Alarm was assigned to driver@example.com by user admin@example.com",
 		"Alarm was unassigned by user admin@example.com", "Greased")
 	s.updates = nil
-	s.check(s.Alarms.Delete(ctx, s.admin, id))
+	s.Check(s.Alarms.Delete(ctx, s.admin, id))
 
 	s.expectTaken(&s.updates, "ACTIVE_ACK deleted")
 	s.expectTaken(&s.changes, "RAISED MINOR by person", "ESCALATED MAJOR by person", "ACKNOWLEDGED WARNING by person", "CLEARED WARNING by person")
@@ -71,7 +71,7 @@ func TestClearedAlarmStartsNothingMore(t *testing.T) {
 	s := newSite(t)
 	past := must(s.Alarms.Clear(t.Context(), s.admin, s.save(s.onBelt("Overheat", "MINOR")).ID.ID)).Alarm
 	s.changes, past.Severity = nil, "CRITICAL"
-	s.check(s.Alarms.Delete(t.Context(), s.admin, s.save(past).ID.ID))
+	s.Check(s.Alarms.Delete(t.Context(), s.admin, s.save(past).ID.ID))
 	s.expectTaken(&s.changes)
 }
 
@@ -89,7 +89,7 @@ func TestRuleCannotOverwriteAPerson(t *testing.T) {
 			t.Errorf("stale draft %d: %v", i, err)
 		}
 	}
-	s.check(s.apply(s.draft(breach, escalate)))
+	s.Check(s.apply(s.draft(breach, escalate)))
 	if got := must(s.Alarms.Get(t.Context(), s.admin, id)); got.Severity != "CRITICAL" || got.Assignee.Email != s.driver.Email {
 		t.Errorf("after the rule, the alarm is %+v", got)
 	}
@@ -147,7 +147,7 @@ func TestPropagationAlongRelations(t *testing.T) {
 	s.save(wanted)
 	s.expectUnder(hall.ID, "Any")
 
-	s.check(s.Entities.Assets.Delete(t.Context(), s.admin, hall.ID))
+	s.Check(s.Entities.Assets.Delete(t.Context(), s.admin, hall.ID))
 	s.expectUnder(hall.ID)
 	s.expectUnder(line.ID, "Any")
 }
@@ -159,7 +159,7 @@ func BenchmarkDraft(b *testing.B) {
 			const changes = 200
 			s := newSite(b)
 			for b.Loop() {
-				s.check(s.apply(s.draft(slices.Repeat(edits, changes/len(edits))...)))
+				s.Check(s.apply(s.draft(slices.Repeat(edits, changes/len(edits))...)))
 			}
 			b.ReportMetric(float64(b.Elapsed().Microseconds())/float64(b.N*changes), "µs/change")
 		})

@@ -14,7 +14,6 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/auth"
-	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/latest"
 	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/model"
@@ -26,8 +25,7 @@ import (
 )
 
 type rig struct {
-	*platform.Platform
-	t     *testing.T
+	*platformtest.Site
 	admin auth.Caller
 	pump  auth.Subject
 }
@@ -39,27 +37,20 @@ func must[T any](value T, err error) T {
 	return value
 }
 
-func newRig(t *testing.T, p *platform.Platform) *rig {
-	r := &rig{Platform: p, t: t, admin: auth.Internal(must(p.Entities.CreateTenant(t.Context(), "Quarry")))}
-	r.pump = r.addDevice("pump")
+func newRig(t *testing.T, stores platform.Foundation, p *platform.Platform) *rig {
+	r := &rig{Site: &platformtest.Site{Platform: p, T: t, Stores: stores}}
+	r.admin = r.AddTenant("Quarry")
+	r.pump = r.AddDevice(r.admin, "pump")
 	return r
 }
 
-func open(t *testing.T) *rig { return newRig(t, platformtest.Open(t, platformtest.Foundation(t))) }
-
-func (r *rig) check(err error) {
-	r.t.Helper()
-	if err != nil {
-		r.t.Fatal(err)
-	}
+func open(t *testing.T) *rig {
+	stores := platformtest.Foundation(t)
+	return newRig(t, stores, platformtest.Open(t, stores))
 }
 
 func (r *rig) subject(entityType string, id uuid.UUID) auth.Subject {
-	return must(r.Entities.Subject(r.t.Context(), r.admin, auth.Read, model.EntityID{EntityType: entityType, ID: id}))
-}
-
-func (r *rig) addDevice(name string) auth.Subject {
-	return r.subject(auth.TypeDevice, must(r.Entities.Devices.Save(r.t.Context(), r.admin, entity.Device{Name: name})).ID)
+	return must(r.Entities.Subject(r.T.Context(), r.admin, auth.Read, model.EntityID{EntityType: entityType, ID: id}))
 }
 
 // at makes readings whose values are their times, in milliseconds.
@@ -71,32 +62,32 @@ func at(key string, times ...int64) (made []model.Reading) {
 }
 
 func (r *rig) save(subject auth.Subject, key string, times ...int64) {
-	r.t.Helper()
-	r.check(r.Readings.Save(r.t.Context(), r.admin, subject.EntityID(), at(key, times...)))
+	r.T.Helper()
+	r.Check(r.Readings.Save(r.T.Context(), r.admin, subject.EntityID(), at(key, times...)))
 }
 
 func (r *rig) latest(subject auth.Subject, keys ...string) string {
-	return fmt.Sprint(must(r.Readings.Latest(r.t.Context(), subject, keys...)))
+	return fmt.Sprint(must(r.Readings.Latest(r.T.Context(), subject, keys...)))
 }
 
 func (r *rig) history(subject auth.Subject, key string) string {
 	var values []model.Value
-	for point, err := range r.Readings.Scan(r.t.Context(), subject, key, math.MinInt64, math.MaxInt64) {
-		r.check(err)
+	for point, err := range r.Readings.Scan(r.T.Context(), subject, key, math.MinInt64, math.MaxInt64) {
+		r.Check(err)
 		values = append(values, point.Value)
 	}
 	return fmt.Sprint(values)
 }
 
 func (r *rig) want(got, want string) {
-	r.t.Helper()
+	r.T.Helper()
 	if got != want {
-		r.t.Errorf("got %s; want %s", got, want)
+		r.T.Errorf("got %s; want %s", got, want)
 	}
 }
 
 func (r *rig) await(get func() string, want string) {
-	r.t.Helper()
+	r.T.Helper()
 	for deadline := time.Now().Add(30 * time.Second); get() != want && time.Now().Before(deadline); {
 		time.Sleep(5 * time.Millisecond)
 	}
@@ -107,11 +98,11 @@ func (r *rig) await(get func() string, want string) {
 func (r *rig) listen(subject auth.Subject) func() string {
 	var mu sync.Mutex
 	var heard []string
-	r.t.Cleanup(must(r.Readings.Subscribe(r.t.Context(), subject, func(update live.Update) {
+	r.T.Cleanup(must(r.Readings.Subscribe(r.T.Context(), subject, func(update live.Update) {
 		mu.Lock()
 		defer mu.Unlock()
 		if update.ID != subject.ID {
-			r.t.Errorf("an update of %s came for %s", update.ID, subject.ID)
+			r.T.Errorf("an update of %s came for %s", update.ID, subject.ID)
 		}
 		heard = append(heard, fmt.Sprint(update.Values, update.Deleted))
 	})))
@@ -133,9 +124,9 @@ func TestOnlyValuesThatMoveArePublished(t *testing.T) {
 	r.want(r.latest(r.pump)+r.history(r.pump, "rpm"), "[{rpm 30 30}][10 20 30]")
 
 	deletion := telemetry.Deletion{Keys: []string{"rpm"}, StartTs: 20, EndTs: 31, DeleteLatest: true, RewriteLatest: true}
-	r.check(r.Readings.Delete(t.Context(), r.admin, r.pump.EntityID(), deletion))
+	r.Check(r.Readings.Delete(t.Context(), r.admin, r.pump.EntityID(), deletion))
 	deletion.StartTs = 0
-	r.check(r.Readings.Delete(t.Context(), r.admin, r.pump.EntityID(), deletion))
+	r.Check(r.Readings.Delete(t.Context(), r.admin, r.pump.EntityID(), deletion))
 	r.want(heard(), "[{rpm 10 10}] []; [] [rpm]")
 }
 
@@ -169,7 +160,7 @@ func TestALargeImportIsScannedWholeAndPublishedInBrief(t *testing.T) {
 	for i := range times {
 		times[i] = int64(i)
 	}
-	r.check(r.Readings.Import(t.Context(), r.admin, []readings.Row{{Subject: r.pump, Readings: at("rpm", times...)}}))
+	r.Check(r.Readings.Import(t.Context(), r.admin, []readings.Row{{Subject: r.pump, Readings: at("rpm", times...)}}))
 	if r.history(r.pump, "rpm") != fmt.Sprint(times) {
 		t.Error("the history is not what was imported")
 	}
@@ -179,8 +170,8 @@ func TestALargeImportIsScannedWholeAndPublishedInBrief(t *testing.T) {
 func TestOneBadRowFailsAnImport(t *testing.T) {
 	foundation := platformtest.Foundation(t)
 	foundation.Limits.KeysPerDevice = 2
-	r := newRig(t, platformtest.Open(t, foundation))
-	fan, foreign := r.addDevice("fan"), auth.Subject{Type: auth.TypeDevice, ID: uuid.New(), TenantID: uuid.New()}
+	r := newRig(t, foundation, platformtest.Open(t, foundation))
+	fan, foreign := r.AddDevice(r.admin, "fan"), auth.Subject{Type: auth.TypeDevice, ID: uuid.New(), TenantID: uuid.New()}
 	for want, bad := range map[string][]readings.Row{
 		"permission":          {{foreign, at("a", 1)}},
 		"blank":               {{fan, at(" ", 1)}},
@@ -202,7 +193,7 @@ func TestThePipelineCountsKeysThatUsersAddAndDelete(t *testing.T) {
 	quota.Of(t.Context(), r.pump.ID)
 	r.save(r.pump, "rpm", 1)
 	full := !quota.Of(t.Context(), r.pump.ID).Admit("load")
-	r.check(r.Readings.Delete(t.Context(), r.admin, r.pump.EntityID(), telemetry.Deletion{Keys: []string{"rpm"}, EndTs: 2, DeleteLatest: true}))
+	r.Check(r.Readings.Delete(t.Context(), r.admin, r.pump.EntityID(), telemetry.Deletion{Keys: []string{"rpm"}, EndTs: 2, DeleteLatest: true}))
 	r.want(fmt.Sprint(full, quota.Of(t.Context(), r.pump.ID).Admit("load")), "true true")
 }
 
@@ -221,11 +212,11 @@ func (f *failingDrop) Drop(ctx context.Context, entities ...uuid.UUID) error {
 
 func TestDeletedEntityLosesItsReadingsThroughRestartAndOutage(t *testing.T) {
 	foundation := platformtest.Foundation(t)
-	r := newRig(t, must(platform.Open(t.Context(), foundation)))
-	fan := r.addDevice("fan")
+	r := newRig(t, foundation, must(platform.Open(t.Context(), foundation)))
+	fan := r.AddDevice(r.admin, "fan")
 	r.save(r.pump, "rpm", 1)
 	r.save(fan, "rpm", 1)
-	r.check(r.Entities.Devices.Delete(t.Context(), r.admin, r.pump.ID))
+	r.Check(r.Entities.Devices.Delete(t.Context(), r.admin, r.pump.ID))
 
 	store := &failingDrop{Store: foundation.Series}
 	store.failures.Store(1)
@@ -234,23 +225,23 @@ func TestDeletedEntityLosesItsReadingsThroughRestartAndOutage(t *testing.T) {
 	r.await(func() string { return r.latest(r.pump) + r.history(r.pump, "rpm") }, "[][]")
 
 	// These were past the look-up of their device when it was deleted.
-	r.check(r.Readings.Import(t.Context(), r.admin, []readings.Row{{r.pump, at("rpm", 2)}, {fan, at("rpm", 2)}}))
+	r.Check(r.Readings.Import(t.Context(), r.admin, []readings.Row{{r.pump, at("rpm", 2)}, {fan, at("rpm", 2)}}))
 	r.want(r.latest(r.pump)+r.history(r.pump, "rpm"), "[][]")
 	r.want(r.latest(fan)+r.history(fan, "rpm"), "[{rpm 2 2}][1 2]")
 	r.await(func() string {
 		var waiting int64
-		r.check(foundation.DB.Read(t.Context()).Table("deleted_entity").Count(&waiting).Error)
+		r.Check(foundation.DB.Read(t.Context()).Table("deleted_entity").Count(&waiting).Error)
 		return fmt.Sprint(waiting)
 	}, "0")
 }
 
 func TestTimeToLiveEndsJustThosePointsAfterARestart(t *testing.T) {
 	foundation := platformtest.Foundation(t)
-	r := newRig(t, must(platform.Open(t.Context(), foundation)))
+	r := newRig(t, foundation, must(platform.Open(t.Context(), foundation)))
 	r.save(r.pump, "rpm", 2)
 	r.save(r.pump, "load", 1)
-	r.check(r.Readings.SaveFor(t.Context(), r.admin, r.pump.EntityID(), at("rpm", 3, 1), 300*time.Millisecond))
-	r.check(r.Readings.SaveFor(t.Context(), r.admin, r.pump.EntityID(), at("rpm", 4), time.Hour))
+	r.Check(r.Readings.SaveFor(t.Context(), r.admin, r.pump.EntityID(), at("rpm", 3, 1), 300*time.Millisecond))
+	r.Check(r.Readings.SaveFor(t.Context(), r.admin, r.pump.EntityID(), at("rpm", 4), time.Hour))
 	r.want(r.history(r.pump, "rpm"), "[1 2 3 4]")
 	r.Platform = platformtest.Open(t, foundation)
 	r.await(func() string { return r.history(r.pump, "rpm") + r.history(r.pump, "load") }, "[2 4][1]")

@@ -12,7 +12,7 @@ import (
 )
 
 func (r *rig) addView(name string, keys []string, start, end int64) (entity.View, auth.Subject) {
-	view := must(r.Entities.Views.Save(r.t.Context(), r.admin, entity.View{
+	view := must(r.Entities.Views.Save(r.T.Context(), r.admin, entity.View{
 		Name: name, Type: "part", TargetType: auth.TypeDevice, TargetID: r.pump.ID,
 		Keys: entity.ViewKeys{Timeseries: keys}, StartTimeMs: start, EndTimeMs: end,
 	}))
@@ -49,7 +49,7 @@ func TestViewShowsOnlyItsKeysAndWindow(t *testing.T) {
 
 func TestSubscriptionFollowsItsView(t *testing.T) {
 	r := open(t)
-	fan := r.addDevice("fan")
+	fan := r.AddDevice(r.admin, "fan")
 	view, subject := r.addView("window", []string{"rpm"}, 10, 20)
 	heard := r.listen(subject)
 	r.save(r.pump, "rpm", 5, 15, 25)
@@ -61,10 +61,10 @@ func TestSubscriptionFollowsItsView(t *testing.T) {
 	r.save(r.pump, "load", 30)
 	r.save(fan, "rpm", 31)
 	r.save(fan, "load", 32)
-	r.check(r.Readings.Delete(t.Context(), r.admin, fan.EntityID(), telemetry.Deletion{Keys: []string{"rpm", "load"}, EndTs: 99, DeleteLatest: true}))
+	r.Check(r.Readings.Delete(t.Context(), r.admin, fan.EntityID(), telemetry.Deletion{Keys: []string{"rpm", "load"}, EndTs: 99, DeleteLatest: true}))
 	r.want(heard(), "[{load 32 32}] []; [] [load]")
 
-	r.check(r.Entities.Views.Delete(t.Context(), r.admin, view.ID))
+	r.Check(r.Entities.Views.Delete(t.Context(), r.admin, view.ID))
 	r.save(fan, "load", 33)
 	r.want(heard(), "")
 }
