@@ -10,6 +10,7 @@ import (
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/entity"
+	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/model"
 )
 
@@ -60,11 +61,12 @@ func (s *Service) detach(tx *db.Tx, by origin, tenant uuid.UUID) error {
 		}
 	}
 	// The past may be long, so it goes in one statement and without events.
-	if err := s.publishAll(tx, tenant, id, true); err != nil {
+	past, err := tx.Run("DELETE FROM alarm WHERE originator_id = ?", id.String())
+	if err != nil {
 		return err
 	}
-	if _, err := tx.Run("DELETE FROM alarm WHERE originator_id = ?", id.String()); err != nil {
-		return err
+	if past > 0 {
+		s.publishMany(tx, tenant)
 	}
 	_, err = tx.Run("DELETE FROM alarm_propagation WHERE entity_id = ?", id.String())
 	return err
@@ -99,10 +101,6 @@ func (s *Service) changeCustomer(tx *db.Tx, by origin, former uuid.UUID) error {
 	if err := s.unassignAll(tx, by.Caller, lost); err != nil {
 		return err
 	}
-	// To those who watch for the former customer, the alarms are gone.
-	if err := s.publishAll(tx, now.TenantID, now.ID, true); err != nil {
-		return err
-	}
 	if err := tx.Exec("UPDATE alarm SET customer_id = ?, version = version + 1 WHERE originator_id = ?", now.CustomerID, now.ID).Error; err != nil {
 		return err
 	}
@@ -116,7 +114,8 @@ func (s *Service) changeCustomer(tx *db.Tx, by origin, former uuid.UUID) error {
 	for _, alarm := range active {
 		tx.AfterCommit(func() { s.remember(&alarm) })
 	}
-	return s.publishAll(tx, now.TenantID, now.ID, false)
+	s.publishMany(tx, now.TenantID)
+	return nil
 }
 
 func (s *Service) unassignAll(tx *db.Tx, caller auth.Caller, alarms []model.Alarm) error {
@@ -134,16 +133,9 @@ func (s *Service) unassignAll(tx *db.Tx, caller auth.Caller, alarms []model.Alar
 	return nil
 }
 
-// publishAll tells of each alarm of an originator, if anyone watches.
-func (s *Service) publishAll(tx *db.Tx, tenant, originator uuid.UUID, deleted bool) error {
-	if !s.live.Watched(topicOf(tenant)) {
-		return nil
-	}
-	alarms, err := findAll(tx.Where("originator_id = ?", originator))
-	for i := range alarms {
-		s.publish(tx, &alarms[i], deleted)
-	}
-	return err
+// publishMany tells of a change to any number of alarms, in one update that holds none.
+func (s *Service) publishMany(tx *db.Tx, tenant uuid.UUID) {
+	tx.AfterCommit(func() { s.live.Publish(live.Update{Topic: topicOf(tenant)}) })
 }
 
 func (s *Service) forgetTenant(tenant uuid.UUID) {
