@@ -165,17 +165,20 @@ func (s *Service) OTAFile(ctx context.Context, of OTAPackage) *io.SectionReader 
 	if of.UploadID == uuid.Nil {
 		return nil
 	}
-	chunks := s.db.Read(ctx).Table("ota_chunk").Where("package_id = ? AND upload_id = ?", of.ID, of.UploadID).Order("number")
-	return io.NewSectionReader(chunkReader{chunks.Session(&gorm.Session{})}, 0, *of.DataSize)
+	chunks := func() *gorm.DB {
+		return s.db.Read(ctx).Table("ota_chunk").Where("package_id = ? AND upload_id = ?", of.ID, of.UploadID).Order("number")
+	}
+	return io.NewSectionReader(chunkReader{chunks}, 0, *of.DataSize)
 }
 
-type chunkReader struct{ chunks *gorm.DB }
+// chunkReader starts a query for each read, since a download outlasts the deadline of a handle.
+type chunkReader struct{ chunks func() *gorm.DB }
 
 // ReadAt implements io.ReaderAt for ranges that lie inside the file.
 func (r chunkReader) ReadAt(into []byte, offset int64) (read int, _ error) {
 	var chunks []struct{ Data []byte }
 	first, last := offset/otaChunkBytes, (offset+int64(len(into))-1)/otaChunkBytes
-	if err := r.chunks.Select("data").Where("number BETWEEN ? AND ?", first, last).Find(&chunks).Error; err != nil {
+	if err := r.chunks().Select("data").Where("number BETWEEN ? AND ?", first, last).Find(&chunks).Error; err != nil {
 		return 0, fmt.Errorf("read OTA file: %w", err)
 	}
 	skip := offset % otaChunkBytes
