@@ -91,6 +91,11 @@ func (s *Service) SubjectIn(handle *gorm.DB, caller auth.Caller, op auth.Operati
 
 // Subjects finds those of many entities that exist. It checks no permission.
 func (s *Service) Subjects(ctx context.Context, ids []model.EntityID) (map[uuid.UUID]auth.Subject, error) {
+	return s.SubjectsIn(s.db.Read(ctx), ids)
+}
+
+// SubjectsIn is Subjects inside a transaction that has changed no device, as devices are found in memory.
+func (s *Service) SubjectsIn(handle *gorm.DB, ids []model.EntityID) (map[uuid.UUID]auth.Subject, error) {
 	subjects := make(map[uuid.UUID]auth.Subject, len(ids))
 	stored := map[kind][]uuid.UUID{}
 	for _, id := range ids {
@@ -104,7 +109,7 @@ func (s *Service) Subjects(ctx context.Context, ids []model.EntityID) (map[uuid.
 	}
 	for store, ids := range stored {
 		for batch := range slices.Chunk(ids, batchSize) {
-			found, err := store.subjects(s.db.Read(ctx).Where("id IN ?", batch))
+			found, err := store.subjects(handle.Where("id IN ?", batch))
 			if err != nil {
 				return nil, err
 			}

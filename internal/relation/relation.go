@@ -45,12 +45,16 @@ type Sources struct {
 }
 
 // Service is safe for concurrent use.
-type Service struct{ sources Sources }
+type Service struct {
+	sources Sources
+	// maxRelations is a field so that a test need not store so many.
+	maxRelations int
+}
 
 // Open makes the service. Call it before the first write to an entity.
 func Open(_ context.Context, sources Sources) (*Service, error) {
 	sources.Entities.Observe(follow)
-	return &Service{sources}, nil
+	return &Service{sources, maxRelations}, nil
 }
 
 // follow deletes the relations of an entity that leaves its tenant.

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/google/uuid"
+	"gorm.io/gorm"
 
 	"github.com/millrace/millrace/internal/auth"
 	"github.com/millrace/millrace/internal/model"
@@ -47,7 +48,7 @@ func (s *Service) Search(ctx context.Context, caller auth.Caller, walk Walk, fil
 	if err != nil {
 		return nil, err
 	}
-	return s.permitted(ctx, caller, toSee, slices.DeleteFunc(found, func(r Relation) bool {
+	return s.permitted(s.sources.DB.Read(ctx), caller, toSee, slices.DeleteFunc(found, func(r Relation) bool {
 		return len(filters) > 0 && !slices.ContainsFunc(filters, func(f TypeFilter) bool { return f.matches(r, walk.Far(r)) })
 	}))
 }
@@ -76,13 +77,13 @@ func toRelate(end model.EntityID) auth.Operation {
 }
 
 // permitted keeps, and names, the relations on both of whose ends the caller has what is needed.
-func (s *Service) permitted(ctx context.Context, caller auth.Caller, needs need, found []Relation) ([]Info, error) {
+func (s *Service) permitted(handle *gorm.DB, caller auth.Caller, needs need, found []Relation) ([]Info, error) {
 	var ids []model.EntityID
 	listed := map[model.EntityID]bool{}
 	for _, r := range found {
 		ids = appendNew(appendNew(ids, listed, r.From), listed, r.To)
 	}
-	subjects, err := s.sources.Entities.Subjects(ctx, ids)
+	subjects, err := s.sources.Entities.SubjectsIn(handle, ids)
 	if err != nil {
 		return nil, err
 	}

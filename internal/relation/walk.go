@@ -71,7 +71,7 @@ func (s *Service) WalkIn(handle *gorm.DB, walk Walk) (found []Relation, err erro
 	var inner int // how many of found lie before the deepest level that was read
 	for level := 1; len(frontier) > 0; level++ {
 		inner = len(found)
-		if found, err = walk.step(handle, found, frontier); err != nil {
+		if found, err = walk.step(handle, found, frontier, s.maxRelations); err != nil {
 			return nil, err
 		}
 		if level > maxLevels && len(found) > inner {
@@ -89,17 +89,17 @@ func (s *Service) WalkIn(handle *gorm.DB, walk Walk) (found []Relation, err erro
 }
 
 // step appends the relations that lead on from the frontier.
-func (w Walk) step(handle *gorm.DB, found []Relation, frontier []uuid.UUID) (_ []Relation, err error) {
+func (w Walk) step(handle *gorm.DB, found []Relation, frontier []uuid.UUID, limit int) (_ []Relation, err error) {
 	condition := "from_id IN ? AND type_group = ?"
 	if w.Direction == To {
 		condition = "to_id IN ? AND type_group = ?"
 	}
 	for batch := range slices.Chunk(frontier, batchSize) {
-		if found, err = appendFound(found, handle.Where(condition, batch, w.TypeGroup).Limit(maxRelations+1-len(found))); err != nil {
+		if found, err = appendFound(found, handle.Where(condition, batch, w.TypeGroup).Limit(limit+1-len(found))); err != nil {
 			return nil, err
 		}
-		if len(found) > maxRelations {
-			return nil, model.Invalidf("the search reaches more than the limit of %d relations: lower maxLevel, or start further down", maxRelations)
+		if len(found) > limit {
+			return nil, model.Invalidf("the search reaches more than the limit of %d relations: lower maxLevel, or start further down", limit)
 		}
 	}
 	return found, nil

@@ -81,6 +81,19 @@ func TestAWalkThatIsTooDeepIsRefused(t *testing.T) {
 	}
 }
 
+func TestAWalkThatIsTooWideIsRefused(t *testing.T) {
+	relations := graph(t, tree(3))
+	whole := relation.Walk{Root: node(0), Direction: relation.From}
+	relations.LimitWalks(303)
+	if found, err := relations.Walk(t.Context(), whole); err != nil || len(found) != 303 {
+		t.Errorf("at the limit: %d relations, %v", len(found), err)
+	}
+	relations.LimitWalks(302)
+	if found, err := relations.Walk(t.Context(), whole); found != nil || !errors.Is(err, model.ErrInvalid) || !strings.Contains(err.Error(), "302 relations") {
+		t.Errorf("past the limit: %d relations, %v", len(found), err)
+	}
+}
+
 // tree has a root, halls under it, and 100 machines in each hall.
 func tree(halls rune) (edges [][2]rune) {
 	const firstMachine = 0x10000

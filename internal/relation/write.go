@@ -37,12 +37,6 @@ func (s *Service) Save(ctx context.Context, caller auth.Caller, r Relation) (sav
 	return saved, err
 }
 
-// Put is Save as part of a larger transaction.
-func (s *Service) Put(tx *db.Tx, caller auth.Caller, r Relation) error {
-	_, err := s.save(tx, caller, r)
-	return err
-}
-
 func (s *Service) save(tx *db.Tx, caller auth.Caller, r Relation) (Relation, error) {
 	ends, err := s.resolve(tx.DB, caller, toRelate, &r)
 	switch {
@@ -109,7 +103,7 @@ func (s *Service) DeleteAll(ctx context.Context, caller auth.Caller, id model.En
 		if err != nil {
 			return err
 		}
-		permitted, err := s.permitted(ctx, caller, toRelate, found)
+		permitted, err := s.permitted(tx.DB, caller, toRelate, found)
 		for i := 0; err == nil && i < len(permitted); i++ {
 			err = remove(tx, permitted[i].Relation)
 		}
