@@ -56,6 +56,13 @@ func TestDeviceListFromASpreadsheet(t *testing.T) {
 	}
 }
 
+func TestTheLastRowOfADeviceHasItsToken(t *testing.T) {
+	f := newFixture(t)
+	f.admin.send("POST /api/import/devices", "name,token\nmill,kept\n").want(200, `"created":1`)
+	f.admin.send("POST /api/import/devices", "name,token\nmill,passing\nmill,kept\n").want(200, `"imported":2`)
+	f.admin.send("GET /api/export/devices", "").want(200, "mill,default,,,,kept\n")
+}
+
 func TestColumnsOfADeviceList(t *testing.T) {
 	f := newFixture(t)
 	f.addDevice(entity.Device{Name: "mill", Type: "mills", AdditionalInfo: json.RawMessage(`{"aliases":["m1"]}`)})

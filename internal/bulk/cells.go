@@ -1,8 +1,6 @@
 package bulk
 
 import (
-	"strings"
-
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/sheet"
 )
@@ -53,11 +51,4 @@ func (o Options) textColumns(header []string) (map[int]bool, error) {
 		marked[column] = true
 	}
 	return marked, nil
-}
-
-func (s *Service) checkKey(key string) error {
-	if limit := s.sources.Limits.KeyBytes; strings.TrimSpace(key) == "" || len(key) > limit {
-		return model.Invalidf("the key %.60q must have 1 to %d bytes, and not be blank", key, limit)
-	}
-	return nil
 }

@@ -81,7 +81,7 @@ func (s *Service) columnsByHeader(entityType string, header []string, options Op
 		if prefix, key, found := strings.Cut(name, ":"); found && keyPrefixes[strings.ToLower(prefix)] != "" {
 			columns[i] = Column{keyPrefixes[strings.ToLower(prefix)], strings.TrimSpace(key), asText[i]}
 		}
-		if err := s.checkKey(columns[i].Key); err != nil {
+		if err := s.sources.Readings.CheckKey(columns[i].Key); err != nil {
 			return nil, model.Invalidf("column %d: %v", i+1, err)
 		}
 	}
@@ -93,7 +93,7 @@ func (s *Service) checkColumns(columns []Column) error {
 	fields := fieldHeaders(auth.TypeDevice)
 	for i, column := range columns {
 		if column.keyed() {
-			if err := s.checkKey(column.Key); err != nil {
+			if err := s.sources.Readings.CheckKey(column.Key); err != nil {
 				return model.Invalidf("mapping.columns[%d].key: %v", i, err)
 			}
 		} else if fields[column.Type] == nil && !column.unsupported() {

@@ -153,18 +153,23 @@ func (s *Service) saveDevice(tx *db.Tx, caller auth.Caller, d *draft) (auth.Subj
 		}
 		return editable{&device.Name, &device.Type, &device.ProfileID, &device.Label, &device.AdditionalInfo}
 	})
-	if err == nil && credentials != nil && !s.hasToken(device, d.fields[columnToken]) {
+	if err == nil && credentials != nil {
 		credentials.DeviceID = device.ID
-		err = s.sources.Entities.SaveCredentialsIn(tx, caller, *credentials)
+		err = s.saveCredentials(tx, caller, *credentials)
 	}
-	return auth.Subject{
-		Type: auth.TypeDevice, ID: device.ID, Name: device.Name, TenantID: device.TenantID, CustomerID: device.CustomerID, LaneKey: uint32(device.LaneKey),
-	}, created, err
+	return auth.DeviceSubject(device.Listed()), created, err
 }
 
-func (s *Service) hasToken(device entity.Device, token string) bool {
-	holder := s.sources.Entities.Directory.DeviceByToken(token)
-	return token != "" && (device.AccessToken == token || holder != nil && holder.ID == device.ID)
+// saveCredentials passes over a token that the device has. The directory would not know one from an earlier row of tx.
+func (s *Service) saveCredentials(tx *db.Tx, caller auth.Caller, credentials entity.Credentials) error {
+	var same int64
+	err := tx.Model(&entity.Credentials{}).
+		Where("device_id = ? AND credentials_type = ? AND credentials_id = ?", credentials.DeviceID, accessTokenType, db.MakeStorable(credentials.CredentialsID)).
+		Count(&same).Error
+	if err != nil || same > 0 {
+		return err
+	}
+	return s.sources.Entities.SaveCredentialsIn(tx, caller, credentials)
 }
 
 func (s *Service) saveAsset(tx *db.Tx, caller auth.Caller, d *draft) (auth.Subject, bool, error) {

@@ -47,21 +47,12 @@ func (p *period) around(ts int64) (start, end, periodEnd int64) {
 	year, month, day := time.UnixMilli(ts).In(p.zone).Date()
 	first, next := p.days(time.Date(year, month, day, 0, 0, 0, 0, time.UTC))
 	// Where the clocks go back across midnight, a moment may lie beyond the end of its date.
-	start, periodEnd = min(p.dawn(first), ts), max(p.dawn(next), ts+1)
+	start, periodEnd = min(telemetry.StartOfDay(first, p.zone).UnixMilli(), ts), max(telemetry.StartOfDay(next, p.zone).UnixMilli(), ts+1)
 	if p.step == 0 {
 		return start, periodEnd, periodEnd
 	}
 	start += (ts - start) / p.step * p.step
 	return start, min(start+p.step, periodEnd), periodEnd
-}
-
-// dawn gives the first moment of a date, which is not midnight where summer time skips that.
-func (p *period) dawn(date time.Time) int64 {
-	start := time.Date(date.Year(), date.Month(), date.Day(), 0, 0, 0, 0, p.zone)
-	if start.Day() != date.Day() {
-		_, start = start.ZoneBounds()
-	}
-	return start.UnixMilli()
 }
 
 // run gives the longest stretch of equal buckets, starting at from, that one read can aggregate. It ends soon after last.

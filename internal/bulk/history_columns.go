@@ -61,7 +61,7 @@ func (s *Service) placeOthers(c *historyColumns, header []string) error {
 		case c.key >= 0:
 			c.ignored = append(c.ignored, name)
 		default:
-			if err := s.checkKey(name); err != nil {
+			if err := s.sources.Readings.CheckKey(name); err != nil {
 				return model.Invalidf("column %d: %v", i+1, err)
 			}
 			c.values = append(c.values, i)

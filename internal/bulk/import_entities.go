@@ -209,19 +209,10 @@ func (e *entityImporter) conclude(saved []savedRow) error {
 			return
 		}
 		e.result.Points += len(points[i].Readings)
-		entries = append(entries, e.telemetryEntry(owners[i], now))
+		entries = append(entries, points[i].Entry(e.caller))
 	})
 	if err != nil || e.dryRun {
 		return err
 	}
 	return e.service.record(e.ctx, entries...)
-}
-
-func (e *entityImporter) telemetryEntry(row savedRow, at time.Time) audit.Entry {
-	values := make(map[string]model.Value, len(row.telemetry))
-	for _, datum := range row.telemetry {
-		values[datum.Key] = datum.Value
-	}
-	message := map[string]any{"timeseries": []any{map[string]any{"ts": at.UnixMilli(), "values": values}}}
-	return e.caller.Did(audit.TimeseriesUpdated, row.subject, message).Telling(message, nil)
 }

@@ -111,7 +111,7 @@ func (h *historyImporter) readValues(row sheet.Row, of *owner) error {
 		if h.columns.key >= 0 {
 			key = row.Text(h.columns.key)
 		}
-		if err := h.service.checkKey(key); err != nil {
+		if err := h.service.sources.Readings.CheckKey(key); err != nil {
 			return err
 		}
 		value, err := h.cells.read(row, column, key, h.columns.asText[column], &h.result)

@@ -22,6 +22,12 @@ type Row struct {
 	Readings []model.Reading
 }
 
+// Entry is the audit entry, with its event, of a caller who has written the row.
+func (r Row) Entry(caller auth.Caller) audit.Entry {
+	audited := r.Readings[:min(len(r.Readings), auditedReadings)]
+	return caller.Did(audit.TimeseriesUpdated, r.Subject, describe(audited)).Telling(describe(r.Readings), nil)
+}
+
 // Save stores readings as history and latest values. A read that follows sees them.
 func (s *Service) Save(ctx context.Context, caller auth.Caller, id model.EntityID, readings []model.Reading) error {
 	return s.SaveFor(ctx, caller, id, readings, 0)
@@ -36,10 +42,11 @@ func (s *Service) SaveFor(ctx context.Context, caller auth.Caller, id model.Enti
 	if len(readings) == 0 {
 		return model.Invalidf(`there are no readings: send some, such as {"rpm":1480}`)
 	}
-	if err := s.Import(ctx, caller, []Row{{subject, readings}}); err != nil {
+	row := Row{subject, readings}
+	if err := s.Import(ctx, caller, []Row{row}); err != nil {
 		return err
 	}
-	entry := caller.Did(audit.TimeseriesUpdated, subject, describe(readings[:min(len(readings), auditedReadings)])).Telling(describe(readings), nil)
+	entry := row.Entry(caller)
 	return s.sources.DB.Write(context.WithoutCancel(ctx), func(tx *db.Tx) error {
 		if err := audit.Record(tx, entry); err != nil || life == 0 {
 			return err
@@ -79,16 +86,22 @@ func mayChange(caller auth.Caller, subject auth.Subject) error {
 	return nil
 }
 
-func (s *Service) check(reading model.Reading) error {
+// CheckKey refuses a key under which nothing can be stored.
+func (s *Service) CheckKey(key string) error {
 	switch limit := s.sources.Limits.KeyBytes; {
-	case strings.TrimSpace(reading.Key) == "":
+	case strings.TrimSpace(key) == "":
 		return model.Invalidf("a key is blank: give each reading a name")
-	case len(reading.Key) > limit:
-		return model.Invalidf("the key %.40q... is over the limit of %d bytes: shorten it", reading.Key, limit)
-	case reading.Value.Kind() == model.KindNone:
-		return model.Invalidf("%q is null: give it a value, or leave it out", reading.Key)
+	case len(key) > limit:
+		return model.Invalidf("the key %.40q... is over the limit of %d bytes: shorten it", key, limit)
 	}
 	return nil
+}
+
+func (s *Service) check(reading model.Reading) error {
+	if reading.Value.Kind() == model.KindNone {
+		return model.Invalidf("%.40q is null: give it a value, or leave it out", reading.Key)
+	}
+	return s.CheckKey(reading.Key)
 }
 
 type sampleJSON struct {

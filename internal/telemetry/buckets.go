@@ -52,7 +52,7 @@ func bucketLength(query Query) (func(start int64) uint64, error) {
 		return func(start int64) uint64 {
 			from := time.UnixMilli(start).In(zone)
 			date := time.Date(from.Year(), from.Month(), from.Day(), 0, 0, 0, 0, time.UTC)
-			return uint64(startOfDay(nextPeriod(date), zone).Sub(from).Milliseconds())
+			return uint64(StartOfDay(nextPeriod(date), zone).Sub(from).Milliseconds())
 		}, nil
 	}
 	switch {
@@ -67,7 +67,8 @@ func bucketLength(query Query) (func(start int64) uint64, error) {
 	}
 }
 
-func startOfDay(date time.Time, zone *time.Location) time.Time {
+// StartOfDay gives the first moment of a date in a zone.
+func StartOfDay(date time.Time, zone *time.Location) time.Time {
 	start := time.Date(date.Year(), date.Month(), date.Day(), 0, 0, 0, 0, zone)
 	if start.Day() != date.Day() {
 		// Summer time skipped midnight: the day begins when the clocks change.
