@@ -19,8 +19,11 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// maxValues bounds what aliases may expand to.
-const maxValues = 1 << 20
+// What aliases may expand a document to: so many values, and so many times its size.
+const (
+	maxValues = 1 << 20
+	maxGrowth = 20
+)
 
 // Marshal writes value's JSON form, with the members of each object sorted.
 func Marshal(value any) (string, error) {
@@ -92,7 +95,7 @@ func Unmarshal(text string, into any) error {
 	case !errors.Is(documents.Decode(&more), io.EOF):
 		return errors.New(`it has more than one document: remove the "---" between them`)
 	}
-	tree, err := new(reader).valueOf(root.Content[0], 0)
+	tree, err := (&reader{room: maxGrowth * len(text)}).valueOf(root.Content[0], 0)
 	if err != nil {
 		return err
 	}
@@ -120,12 +123,19 @@ func inYAMLTerms(err error) error {
 	return nil
 }
 
-type reader struct{ values int }
+type reader struct {
+	values int
+	// room is in bytes.
+	room int
+}
 
 func (r *reader) valueOf(node *yaml.Node, depth int) (any, error) {
 	const maxDepth = 1000
 	if r.values++; r.values > maxValues || depth > maxDepth {
 		return nil, fmt.Errorf("line %d: it has more than %d values, or they nest more than %d deep", node.Line, maxValues, maxDepth)
+	}
+	if r.room -= 1 + len(node.Value); r.room < 0 {
+		return nil, fmt.Errorf("line %d: aliases make it more than %d times as large: write some values out", node.Line, maxGrowth)
 	}
 	switch node.Kind {
 	case yaml.AliasNode:
@@ -150,6 +160,7 @@ func (r *reader) objectOf(node *yaml.Node, depth int) (_ any, err error) {
 	object := map[string]any{}
 	for member := range slices.Chunk(node.Content, 2) {
 		name := member[0]
+		r.room -= len(name.Value)
 		switch _, repeated := object[name.Value]; {
 		case repeated:
 			return nil, fmt.Errorf("line %d: %q is given twice", name.Line, name.Value)

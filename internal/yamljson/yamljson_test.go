@@ -30,7 +30,7 @@ func TestUnmarshal(t *testing.T) {
 		"name: a\n\textra: 1":                                          "line 2",
 		"name: a\n---\nname: b":                                        "more than one document",
 		"# nothing":                                                    "empty",
-		"extra: &loop [*loop]":                                         "nest more than 1000 deep",
+		"extra: &loop [*loop]":                                         "20 times as large",
 	} {
 		var read settings
 		var got string
@@ -70,4 +70,17 @@ func FuzzRoundTrip(f *testing.F) {
 			t.Errorf("%s became\n%s\nand then %s, %v", document, text, back, err)
 		}
 	})
+}
+
+func TestAliasesCannotMultiplyALongText(t *testing.T) {
+	long := strings.Repeat("x", 1000)
+	for _, anchored := range []string{long, "{" + long + ": 1}"} {
+		var values []any
+		if err := Unmarshal("- &a "+anchored+strings.Repeat("\n- *a", 10), &values); err != nil || len(values) != 11 {
+			t.Errorf("ten aliases give %d values, %v", len(values), err)
+		}
+		if err := Unmarshal("- &a "+anchored+strings.Repeat("\n- *a", 1000), &values); err == nil || !strings.Contains(err.Error(), "20 times as large") {
+			t.Errorf("a thousand aliases give %v", err)
+		}
+	}
 }
