@@ -102,12 +102,14 @@ func (l *lane) runAndCommit(ctx context.Context, p *pass) error {
 		return err
 	}
 	bytes := 0
+	var failed []*report.Report
 	for i := range p.reports {
 		r := &p.reports[i]
 		if verdict := p.recorder.Add(r, nil); verdict.Status == report.Failed {
 			logFailure.Do(func() {
 				slog.Warn("a report failed", "trace_id", r.Raw.Trace.String(), "device", r.DeviceCode(), "message", verdict.Message)
 			})
+			failed = append(failed, r)
 		}
 		bytes += len(r.Raw.Payload)
 	}
@@ -120,6 +122,9 @@ func (l *lane) runAndCommit(ctx context.Context, p *pass) error {
 	}
 	l.run.taken.Store(p.To)
 	l.Pacer.Progress(len(p.reports), bytes, l.Backlog())
+	for _, r := range failed {
+		l.Failed(r)
+	}
 	return nil
 }
 

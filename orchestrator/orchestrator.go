@@ -8,6 +8,7 @@ import (
 
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/journal"
+	"github.com/millrace/millrace/internal/report"
 	"github.com/millrace/millrace/runtime"
 	"github.com/millrace/millrace/stages"
 	"github.com/millrace/millrace/tracelog"
@@ -23,6 +24,8 @@ type Settings struct {
 	Archive stages.Archive
 	// ArchiveEvery is the time between two archive runs.
 	ArchiveEvery time.Duration
+	// Failed is told of each report whose first run failed, once that is committed. It must not block.
+	Failed func(*report.Report)
 
 	DB      db.DB
 	Journal journal.Journal

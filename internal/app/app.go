@@ -134,7 +134,7 @@ func (a *App) openPipeline(ctx context.Context, stores Stores) (err error) {
 	a.Ingress = a.newIngress(stores.Journal, pacer)
 	a.Orchestrator, err = orchestrator.Open(ctx, orchestrator.Settings{
 		Workflow: workflow, Edition: a.Entities.Directory.Edition, Archive: stages.Archive{Store: stores.Archive}, ArchiveEvery: a.settings.ArchiveEvery,
-		DB: stores.DB, Journal: stores.Journal, Control: a.Control, Traces: traces, Pacer: pacer,
+		DB: stores.DB, Journal: stores.Journal, Control: a.Control, Traces: traces, Pacer: pacer, Failed: a.Logbook.NoteFailure,
 	})
 	if err != nil {
 		return fmt.Errorf("open the pipeline: %w", err)

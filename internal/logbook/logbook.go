@@ -4,6 +4,8 @@ package logbook
 import (
 	"context"
 	"fmt"
+	"log/slog"
+	"sync"
 
 	"gorm.io/gorm"
 
@@ -19,12 +21,32 @@ type Sources struct {
 }
 
 // Service is safe for concurrent use.
-type Service struct{ sources Sources }
+type Service struct {
+	sources  Sources
+	failures failures
+}
 
 // Open makes the service. Call it before the first write to an entity.
 func Open(_ context.Context, sources Sources) (*Service, error) {
 	sources.Entities.Observe(follow)
-	return &Service{sources}, nil
+	return &Service{sources: sources, failures: failures{ready: make(chan struct{}, 1)}}, nil
+}
+
+// Run records the failures that are noted, and prunes events, until ctx ends.
+func (s *Service) Run(ctx context.Context) {
+	var pruning sync.WaitGroup
+	defer pruning.Wait()
+	pruning.Go(func() { s.keepPruning(ctx) })
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-s.failures.ready:
+			if err := s.recordFailures(ctx, s.failures.take()); err != nil && ctx.Err() == nil {
+				slog.Warn("cannot record failed reports as events; their traces are not affected", "error", err)
+			}
+		}
+	}
 }
 
 // follow deletes the events of an entity that leaves its tenant. Its audit entries stay until the tenant goes too.

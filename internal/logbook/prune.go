@@ -18,8 +18,7 @@ const (
 	pruneBatch = 500
 )
 
-// Run prunes events until ctx ends.
-func (s *Service) Run(ctx context.Context) {
+func (s *Service) keepPruning(ctx context.Context) {
 	var since int64 // entities without an event from this time on have been pruned already
 	for {
 		began := time.Now()

@@ -15,7 +15,7 @@ import (
 
 func TestPruningKeepsTheNewestOfEachType(t *testing.T) {
 	const excess = 2*pruneBatch + 1
-	s := &Service{Sources{DB: dbtest.Open(t)}}
+	s := &Service{sources: Sources{DB: dbtest.Open(t)}}
 	noisy, quiet := auth.Subject{ID: uuid.New()}, auth.Subject{ID: uuid.New()}
 	err := s.sources.DB.Write(t.Context(), func(tx *db.Tx) error {
 		err := Record(tx, quiet, Stats, nil)
