@@ -17,6 +17,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/auth"
+	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/model"
@@ -33,6 +34,7 @@ const (
 type fixture struct {
 	*Handler
 	t        testing.TB
+	db       db.DB
 	url      string
 	shutDown context.CancelFunc
 	serving  atomic.Int64
@@ -53,7 +55,8 @@ func newFixture(t testing.TB, adjust ...func(*timing)) *fixture {
 	if test, ok := t.(*testing.T); ok {
 		test.Parallel()
 	}
-	f := &fixture{t: t, Handler: New(platformtest.Open(t, platformtest.Foundation(t)))}
+	stores := platformtest.Foundation(t)
+	f := &fixture{t: t, db: stores.DB, Handler: New(platformtest.Open(t, stores))}
 	f.timing.checkEvery, f.timing.alarmPause = 20*time.Millisecond, 10*time.Millisecond
 	for _, change := range adjust {
 		change(&f.timing)

@@ -8,6 +8,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/alarm"
+	"github.com/millrace/millrace/internal/entity"
 	"github.com/millrace/millrace/internal/live"
 	"github.com/millrace/millrace/internal/model"
 )
@@ -105,6 +106,31 @@ func TestAlarmSubscriptions(t *testing.T) {
 	count.want(`"count":0`)
 	status.want(`"active":false`)
 	list.want(`"data":{"data":[]`)
+}
+
+func TestAlarmDataFollowsTheAlarmAndItsCustomer(t *testing.T) {
+	f := newFixture(t)
+	ctx := t.Context()
+	const subscribe = `"type":"ALARM_DATA","cmdId":4,"query":{` + pumpsFilter + `,"pageLink":{"pageSize":10},"latestValues":[{"type":"TIME_SERIES","key":"rpm"}]}`
+	customer, driverToken := f.addCustomer("haulier")
+	_, strangerToken := f.addUser("stranger@example.com", must(f.Entities.CreateTenant(ctx, "Brewery")), uuid.Nil)
+	f.save(f.pump, "rpm", noon, model.Int(1480))
+	overheat := f.raise("Overheat")
+	admin, driver, stranger := f.dial(f.token).command(subscribe), f.dial(driverToken).command(subscribe), f.dial(strangerToken).command(subscribe)
+	admin.want(overheat.String(), `"status":"ACTIVE_UNACK"`, `"rpm":{"ts":1767268800000,"value":"1480"}`)
+	driver.want(`"data":{"data":[]`, `"totalEntities":0`)
+	stranger.want(`"data":{"data":[]`, `"totalEntities":0`)
+
+	must(f.Alarms.Acknowledge(ctx, f.admin, overheat))
+	admin.want(`"status":"ACTIVE_ACK"`)
+	admin.send(`{"alarmDataUnsubscribeCmds":[{"cmdId":4}]}`).wantNothing()
+
+	must(f.Entities.Devices.Assign(ctx, f.admin, f.pump.ID, entity.ToCustomer(customer)))
+	driver.want(overheat.String(), `"totalEntities":1`)
+	must(f.Entities.Devices.Unassign(ctx, f.admin, f.pump.ID))
+	driver.want(`"data":{"data":[]`)
+	admin.wantNothing()
+	stranger.wantNothing()
 }
 
 func TestAStormOfAlarmsIsOneRoundOfQueries(t *testing.T) {

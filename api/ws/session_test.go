@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/coder/websocket"
+	"github.com/golang-jwt/jwt/v5"
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/live"
@@ -36,6 +37,29 @@ func TestLogin(t *testing.T) {
 	f.dial("nonsense").wantClosed(1011, "token")
 	key := must(f.Auth.IssueAPIKey(t.Context(), must(f.Auth.UserByEmail(t.Context(), "admin@example.com")), "test"))
 	f.dial(key).wantClosed(1011, "token")
+}
+
+// expiring signs the administrator's token again, with another end.
+func (f *fixture) expiring(at time.Time) string {
+	var key struct{ Secret []byte }
+	f.check(f.db.Read(f.t.Context()).Table("signing_key").Take(&key).Error)
+	claims := jwt.MapClaims{}
+	token, _, err := jwt.NewParser().ParseUnverified(f.token, claims)
+	f.check(err)
+	claims["exp"] = at.Unix()
+	return must(token.SignedString(key.Secret))
+}
+
+func TestASessionEndsWithItsToken(t *testing.T) {
+	f := newFixture(t)
+	f.dial(f.expiring(time.Now().Add(-time.Second))).wantClosed(1011, "expired")
+	lasting := f.following(f.token)
+	end := time.Now().Add(4 * time.Second).Truncate(time.Second)
+	f.following(f.expiring(end)).wantClosed(1008, "expired")
+	if time.Now().Before(end) {
+		t.Error("the session ended before its token")
+	}
+	lasting.wantNothing()
 }
 
 func TestLoginMustComeSoon(t *testing.T) {
