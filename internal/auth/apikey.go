@@ -131,7 +131,7 @@ func (s *Service) changeKey(ctx context.Context, caller Caller, id uuid.UUID, ac
 		if err := change(tx, &key); err != nil {
 			return fmt.Errorf("change API key %s: %w", id, err)
 		}
-		Revoking(tx, key.UserID)
+		revoking(tx, key.UserID)
 		return key.record(tx, caller, action)
 	})
 	return key, err

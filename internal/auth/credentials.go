@@ -72,7 +72,7 @@ func Retire(tx *db.Tx, caller Caller, user User, withTenant bool) error {
 	if user.ID == caller.UserID && !withTenant {
 		return model.Forbiddenf("You cannot delete or disable yourself: ask another administrator")
 	}
-	Revoking(tx, user.ID)
+	revoking(tx, user.ID)
 	if user.Authority != SysAdmin {
 		return nil
 	}

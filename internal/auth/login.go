@@ -141,7 +141,7 @@ func (s *Service) Logout(ctx context.Context, caller Caller, address string) err
 		if err != nil {
 			return fmt.Errorf("end a session of %s: %w", caller.Email, err)
 		}
-		Revoking(tx, caller.UserID)
+		revoking(tx, caller.UserID)
 		return audit.Record(tx, caller.Did(audit.Logout, caller.user().Subject(), map[string]string{"clientAddress": address}))
 	})
 }

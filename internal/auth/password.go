@@ -101,6 +101,6 @@ func storePassword(tx *db.Tx, entry audit.Entry, hash string) error {
 	if err := updateCredentials(tx, entry.EntityID, "password_hash = ?, "+revokeTokens+", "+unlock, hash); err != nil {
 		return err
 	}
-	Revoking(tx, entry.EntityID)
+	revoking(tx, entry.EntityID)
 	return audit.Record(tx, entry)
 }

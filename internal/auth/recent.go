@@ -93,7 +93,7 @@ func (r *recentOperators) nextToEnd() (next string) {
 	return next
 }
 
-// Revoking is for a transaction that may take rights from a user, who then no longer counts as recent.
-func Revoking(tx *db.Tx, user uuid.UUID) { tx.Announce(revocationTopic(user)) }
+// revoking is for a transaction that may take rights from a user, who then no longer counts as recent.
+func revoking(tx *db.Tx, user uuid.UUID) { tx.Announce(revocationTopic(user)) }
 
 func revocationTopic(user uuid.UUID) string { return "rights of " + user.String() }

@@ -160,7 +160,7 @@ func (s *Service) SetOperator(ctx context.Context, caller Caller, id uuid.UUID, 
 				return err
 			}
 		}
-		Revoking(tx, id)
+		revoking(tx, id)
 		if err := tx.Model(&user).Update("operator", operator).Error; err != nil {
 			return fmt.Errorf("set operator of user %s: %w", id, err)
 		}

@@ -84,10 +84,11 @@ func (cs *catalogs) returnStale(c *catalog, taken map[uuid.UUID]struct{}) {
 func (cs *catalogs) observe(tx *db.Tx, change entity.Change) error {
 	subject := change.Subject
 	if k := kinds[subject.Type]; k != nil && k.numerous {
-		tx.AfterCommit(func() { cs.markStale(shelf{subject.TenantID, subject.Type}, subject.ID) })
-	}
-	if old, ok := change.Old.(entity.Device); ok && old.TenantID != subject.TenantID {
-		tx.AfterCommit(func() { cs.markStale(shelf{old.TenantID, subject.Type}, subject.ID) })
+		former, _ := change.Departure()
+		tx.AfterCommit(func() {
+			cs.markStale(shelf{former, subject.Type}, subject.ID)
+			cs.markStale(shelf{subject.TenantID, subject.Type}, subject.ID)
+		})
 	}
 	if entityType := retypedBy(change); entityType != "" {
 		tx.AfterCommit(func() { cs.drop(shelf{subject.TenantID, entityType}) })
