@@ -32,10 +32,13 @@ func TestTenants(t *testing.T) {
 		{f.admin, "GET /api/tenant/info/" + own, "", 200, `"tenantProfileName":"Default"`},
 		{f.admin, "GET /api/tenant/" + mill, "", 403, ""},
 		{f.admin, "DELETE /api/tenant/" + mill, "", 403, ""},
+		{f.admin, "DELETE /api/tenant/" + own, "", 400, "deleted last"},
+		{f.sysAdmin, "DELETE /api/tenant/" + mill, "", 200, ""},
+		{f.stranger, "GET /api/deviceProfileInfo/default", "", 200, ""},
+		{f.stranger, "DELETE /api/tenant/" + f.otherTenant.String(), "", 200, ""},
 		{f.admin, "DELETE /api/tenant/" + own, "", 200, ""},
 		{f.customerUser, "GET /api/auth/user", "", 401, ""},
 		{f.sysAdmin, "GET /api/tenant/" + own, "", 404, ""},
-		{f.stranger, "GET /api/deviceProfileInfo/default", "", 200, ""},
 	})
 }
 
