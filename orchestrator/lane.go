@@ -22,6 +22,7 @@ type lane struct {
 	workspace *workspace
 	tries     tries
 	inbox     inbox
+	timers    []*timers
 	nextBeat  time.Time
 	jobs      chan func()
 	caughtUp  chan *catchUp
@@ -46,6 +47,9 @@ func openLane(ctx context.Context, o *Orchestrator, index int) (l *lane, err err
 		return nil, err
 	}
 	for _, step := range l.workspace.steps {
+		if keeper, keepsTime := step.Stage.(stages.Timekeeper); keepsTime {
+			l.timers = append(l.timers, &timers{Timekeeper: keeper, node: step.Node})
+		}
 		if step.Role == Store {
 			s := &store{quick: true, tries: tries{pass: step.Node}}
 			if s.cursor, err = loadCursor(ctx, o.DB, index, step.Node, position); err != nil {
@@ -68,8 +72,10 @@ func (l *lane) serve(stop context.Context) {
 	defer timer.Stop()
 	for turn := firstCatchUpTurn; stop.Err() == nil; turn = catchUpTurn {
 		switches := l.Control.Switches()
+		l.watch(switches)
 		l.catchUp(stop, turn)
 		l.runNext(ctx)
+		l.tickIfDue(ctx)
 		l.hearEvents(ctx)
 		l.tend(ctx)
 
@@ -104,6 +110,10 @@ func (l *lane) idleFor(switches *runtime.Switches, waiting bool) time.Duration {
 	}
 	consider(waiting && !switches.Stopped, l.nextRun())
 	consider(l.inbox.mayHaveEvents() && !switches.Stopped, l.inbox.nextAt)
+	for _, t := range l.timers {
+		at, wanted := t.next(switches)
+		consider(wanted, at)
+	}
 	for _, s := range l.stores {
 		consider(l.canCatchUp(s, switches), s.retryAt)
 		consider(!s.releaseAt.IsZero(), s.releaseAt)

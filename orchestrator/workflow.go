@@ -3,8 +3,13 @@
 package orchestrator
 
 import (
+	"context"
+
+	"github.com/google/uuid"
+
 	"github.com/millrace/millrace/internal/action"
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/outbox"
 	"github.com/millrace/millrace/internal/platform"
 	"github.com/millrace/millrace/rules/alarms"
@@ -85,6 +90,9 @@ func (s Services) DeviceReport(lane int) []Step {
 
 func (s Services) alarmEngine(lane int) *alarms.Engine {
 	sources := alarms.Sources{DB: s.DB, Alarms: s.Alarms, Devices: s.Entities.Directory, Latest: s.Telemetry}
+	sources.Column = func(ctx context.Context, tenant uuid.UUID, scope model.Scope, key string) (alarms.Column, error) {
+		return s.Attributes.Column(ctx, tenant, scope, key)
+	}
 	if lane == Replay {
 		return alarms.NewReplayEngine(sources)
 	}

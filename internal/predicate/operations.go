@@ -12,22 +12,32 @@ type domain[T any] struct {
 	operations map[string]operation[T]
 }
 
-// operation takes its operand first, so that work on it is done once.
-type operation[T any] func(operand T) func(value T) bool
+type operation[T any] struct {
+	holds func(value T, against operand[T]) bool
+	// items, if set, reads the operand as a list, so that this work is done once.
+	items func(operand T) map[string]bool
+}
+
+// operand is what a value is compared with. If it is not usable, no operation holds.
+type operand[T any] struct {
+	usable bool
+	value  T
+	items  map[string]bool
+}
 
 var (
 	numbers = domain[float64]{asNumber, map[string]operation[float64]{
-		"EQUAL":            equal[float64],
-		"NOT_EQUAL":        not(equal[float64]),
-		"GREATER":          func(limit float64) func(float64) bool { return func(value float64) bool { return value > limit } },
-		"LESS":             func(limit float64) func(float64) bool { return func(value float64) bool { return value < limit } },
-		"GREATER_OR_EQUAL": func(limit float64) func(float64) bool { return func(value float64) bool { return value >= limit } },
-		"LESS_OR_EQUAL":    func(limit float64) func(float64) bool { return func(value float64) bool { return value <= limit } },
+		"EQUAL":            equal[float64](),
+		"NOT_EQUAL":        not(equal[float64]()),
+		"GREATER":          {holds: func(value float64, limit operand[float64]) bool { return value > limit.value }},
+		"LESS":             {holds: func(value float64, limit operand[float64]) bool { return value < limit.value }},
+		"GREATER_OR_EQUAL": {holds: func(value float64, limit operand[float64]) bool { return value >= limit.value }},
+		"LESS_OR_EQUAL":    {holds: func(value float64, limit operand[float64]) bool { return value <= limit.value }},
 	}}
-	booleans = domain[bool]{asBoolean, map[string]operation[bool]{"EQUAL": equal[bool], "NOT_EQUAL": not(equal[bool])}}
+	booleans = domain[bool]{asBoolean, map[string]operation[bool]{"EQUAL": equal[bool](), "NOT_EQUAL": not(equal[bool]())}}
 	texts    = domain[string]{asText, map[string]operation[string]{
-		"EQUAL":        equal[string],
-		"NOT_EQUAL":    not(equal[string]),
+		"EQUAL":        equal[string](),
+		"NOT_EQUAL":    not(equal[string]()),
 		"STARTS_WITH":  by(strings.HasPrefix),
 		"ENDS_WITH":    by(strings.HasSuffix),
 		"CONTAINS":     by(strings.Contains),
@@ -36,31 +46,28 @@ var (
 		"NOT_IN":       not(inList),
 	}}
 	caseBlindTexts = domain[string]{asLowerText, texts.operations}
+
+	inList = operation[string]{func(value string, list operand[string]) bool { return list.items[value] }, itemsOf}
 )
 
-func equal[T comparable](operand T) func(T) bool {
-	return func(value T) bool { return value == operand }
+func equal[T comparable]() operation[T] {
+	return operation[T]{holds: func(value T, other operand[T]) bool { return value == other.value }}
 }
 
 func not[T any](positive operation[T]) operation[T] {
-	return func(operand T) func(T) bool {
-		holds := positive(operand)
-		return func(value T) bool { return !holds(value) }
-	}
+	return operation[T]{func(value T, against operand[T]) bool { return !positive.holds(value, against) }, positive.items}
 }
 
 func by(compare func(value, operand string) bool) operation[string] {
-	return func(operand string) func(string) bool {
-		return func(value string) bool { return compare(value, operand) }
-	}
+	return operation[string]{holds: func(value string, part operand[string]) bool { return compare(value, part.value) }}
 }
 
-func inList(list string) func(string) bool {
+func itemsOf(list string) map[string]bool {
 	items := map[string]bool{}
 	for item := range strings.SplitSeq(list, ",") {
 		items[strings.TrimSpace(item)] = true
 	}
-	return func(value string) bool { return items[value] }
+	return items
 }
 
 func asNumber(value model.Value) (float64, bool) {

@@ -94,8 +94,8 @@ func (p *Predicate) combination(path string, bind Binder) (Test, error) {
 }
 
 func (d domain[T]) compile(p *Predicate, path string, bind Binder) (Test, error) {
-	operation := d.operations[p.Operation]
-	if operation == nil {
+	operation, known := d.operations[p.Operation]
+	if !known {
 		return nil, model.Invalidf("%s.operation is %.40q: it must be one of %s", path, p.Operation, strings.Join(slices.Sorted(maps.Keys(d.operations)), ", "))
 	}
 	given, source := p.Value.DefaultValue, p.Value.DynamicValue
@@ -104,12 +104,15 @@ func (d domain[T]) compile(p *Predicate, path string, bind Binder) (Test, error)
 	}
 	// ThingsBoard's forms leave an empty source behind.
 	dynamic := bind != nil && source != nil && source.SourceType != ""
-	fixed, ok := d.against(operation, Scalar(given))
-	if !ok && (!dynamic || given != nil) {
+	fixed := d.operand(operation, Scalar(given))
+	if !fixed.usable && (!dynamic || given != nil) {
 		return nil, model.Invalidf("%s.value.defaultValue must be a %s value", path, strings.ToLower(p.Type))
 	}
 	if !dynamic {
-		return fixed, nil
+		return func(value model.Value) bool {
+			converted, ok := d.read(value)
+			return ok && operation.holds(converted, fixed)
+		}, nil
 	}
 	current, err := bind(*source, path+".value.dynamicValue")
 	if err != nil {
@@ -118,31 +121,25 @@ func (d domain[T]) compile(p *Predicate, path string, bind Binder) (Test, error)
 	return d.following(operation, current, fixed), nil
 }
 
-// against makes the test for one operand. If that is not of the domain, the test is never true.
-func (d domain[T]) against(operation operation[T], given model.Value) (_ Test, ok bool) {
-	operand, ok := d.read(given)
-	if !ok {
-		return func(model.Value) bool { return false }, false
+func (d domain[T]) operand(of operation[T], given model.Value) (o operand[T]) {
+	if o.value, o.usable = d.read(given); o.usable && of.items != nil {
+		o.items = of.items(o.value)
 	}
-	read, holds := d.read, operation(operand)
-	return func(value model.Value) bool {
-		converted, ok := read(value)
-		return ok && holds(converted)
-	}, true
+	return o
 }
 
-// following tests against the current operand, or by fallback while there is no usable one.
-func (d domain[T]) following(operation operation[T], current func() model.Value, fallback Test) Test {
-	held, test := model.Value{}, fallback
+// following tests against the current operand, or the fallback while there is no usable one.
+// A new number costs no allocation, since each device may have its own.
+func (d domain[T]) following(operation operation[T], current func() model.Value, fallback operand[T]) Test {
+	held, against := model.Value{}, fallback
 	return func(value model.Value) bool {
-		if operand := current(); operand != held {
-			var ok bool
-			if test, ok = d.against(operation, operand); !ok {
-				test = fallback
+		if given := current(); given != held {
+			if held, against = given, d.operand(operation, given); !against.usable {
+				against = fallback
 			}
-			held = operand
 		}
-		return test(value)
+		converted, ok := d.read(value)
+		return ok && against.usable && operation.holds(converted, against)
 	}
 }
 

@@ -1,4 +1,7 @@
 // Package alarms evaluates the alarm rules of device profiles.
+//
+// A profile's JSON compiles to a ruleSet, which judges facts: it does no I/O and
+// reads no clock. An Engine gathers the facts, keeps them, and acts on the verdicts.
 package alarms
 
 import (
@@ -20,16 +23,18 @@ type definition struct {
 
 type ruleDefinition struct {
 	Condition struct {
-		Spec    typed              `json:"spec"`
+		Spec    specDefinition     `json:"spec"`
 		Filters []filterDefinition `json:"condition"`
 	} `json:"condition"`
-	Schedule     typed           `json:"schedule"`
-	AlarmDetails string          `json:"alarmDetails"`
-	DashboardID  json.RawMessage `json:"dashboardId"`
+	Schedule     scheduleDefinition `json:"schedule"`
+	AlarmDetails string             `json:"alarmDetails"`
+	DashboardID  json.RawMessage    `json:"dashboardId"`
 }
 
-type typed struct {
-	Type string `json:"type"`
+type specDefinition struct {
+	Type   string           `json:"type"`
+	Unit   string           `json:"unit"`
+	Amount amountDefinition `json:"predicate"`
 }
 
 type filterDefinition struct {
@@ -38,6 +43,40 @@ type filterDefinition struct {
 		Key  string `json:"key"`
 	} `json:"key"`
 	// Value is what a filter on a CONSTANT tests.
-	Value     any                 `json:"value"`
-	Predicate predicate.Predicate `json:"predicate"`
+	Value     any `json:"value"`
+	Predicate struct {
+		predicate.Predicate
+		// Unit and Duration are those of a NO_DATA predicate.
+		Unit     string           `json:"unit"`
+		Duration amountDefinition `json:"duration"`
+	} `json:"predicate"`
+}
+
+// amountDefinition is a count or a length of time.
+type amountDefinition struct {
+	predicate.Operand
+	// StaticValue is what ThingsBoard 4.3 calls the DefaultValue.
+	StaticValue any `json:"staticValue"`
+}
+
+// UnmarshalJSON also takes a bare number.
+func (d *amountDefinition) UnmarshalJSON(text []byte) error {
+	if text[0] != '{' {
+		return json.Unmarshal(text, &d.DefaultValue)
+	}
+	type members amountDefinition
+	return json.Unmarshal(text, (*members)(d))
+}
+
+type scheduleDefinition struct {
+	Type       string `json:"type"`
+	Timezone   string `json:"timezone"`
+	DaysOfWeek []int  `json:"daysOfWeek"`
+	window
+	Items []struct {
+		DayOfWeek int  `json:"dayOfWeek"`
+		Enabled   bool `json:"enabled"`
+		window
+	} `json:"items"`
+	DynamicValue *predicate.DynamicValue `json:"dynamicValue"`
 }

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"context"
 	"slices"
-	"time"
 
 	"github.com/google/uuid"
 
@@ -20,10 +19,12 @@ type Sources struct {
 	Alarms  *alarm.Service
 	Devices interface {
 		Device(id uuid.UUID) *model.Device
+		Profile(id uuid.UUID) *model.Profile
 	}
 	Latest interface {
 		Latest(ctx context.Context, entity uuid.UUID, keys ...string) (map[string]model.Newest, error)
 	}
+	Column func(ctx context.Context, tenant uuid.UUID, scope model.Scope, key string) (Column, error)
 }
 
 // Engine runs the alarm rules for the devices of one lane. It serves one goroutine.
@@ -34,8 +35,10 @@ type Engine struct {
 	compiled map[uuid.UUID]compiledProfile
 	memory   *memory
 	draft    *alarm.Draft
+	uploads  uploads
+	// watchingSince is the time from which no report has passed the engine by, or never.
+	watchingSince int64
 
-	facts  facts
 	inputs []input
 }
 
@@ -50,14 +53,17 @@ type input struct {
 	model.Newest
 }
 
-// NewEngine makes the engine of a lane.
+// NewEngine makes the engine of a lane. Its timers stand still until Watch is called.
 func NewEngine(sources Sources, lane int) *Engine {
-	return &Engine{sources: sources, lane: lane, compiled: map[uuid.UUID]compiledProfile{}, draft: sources.Alarms.Draft()}
+	return &Engine{
+		sources: sources, lane: lane, compiled: map[uuid.UUID]compiledProfile{}, draft: sources.Alarms.Draft(),
+		uploads: uploads{}, watchingSince: never,
+	}
 }
 
 // NewReplayEngine makes an engine for old reports. It remembers only those it
 // is given, raises no alarm for a time that one already covers, and leaves
-// alone an alarm that newer readings uphold.
+// alone an alarm that newer readings uphold. It passes over client attributes.
 func NewReplayEngine(sources Sources) *Engine {
 	engine := NewEngine(sources, 0)
 	engine.replay, engine.memory = true, newMemory(0)
@@ -68,17 +74,19 @@ func NewReplayEngine(sources Sources) *Engine {
 // store of latest values what it has missed of each device.
 func (e *Engine) Missed() { clear(e.compiled) }
 
-// Evaluate runs the rules over a report's readings in time order, and adds what happened to r.Events.
+// Evaluate runs the rules over a report's attributes, or its readings in time order, and adds what happened to r.Events.
 func (e *Engine) Evaluate(ctx context.Context, r *report.Report) error {
-	rules, err := e.rulesOf(r.Profile)
-	if err != nil {
-		r.Fail("bad_rule: %v", err)
-		return nil
+	rules, err := e.rulesOf(ctx, r)
+	if rules == nil {
+		return err
+	}
+	if len(r.Attributes) > 0 {
+		return e.takeUpload(ctx, r, rules)
 	}
 	e.inputs = e.inputs[:0]
-	for i := 0; i < len(r.Readings) && len(rules.keys) > 0; i++ {
+	for i := 0; i < len(r.Readings) && len(rules.keys.list) > 0; i++ {
 		reading := &r.Readings[i]
-		if slot, ok := rules.slots[reading.Key]; ok {
+		if slot, ok := rules.keys.slots[reading.Key]; ok {
 			e.inputs = append(e.inputs, input{slot, model.Newest{Time: reading.Time, Arrived: r.Raw.Trace.Arrived, Value: reading.Value}})
 		}
 	}
@@ -88,17 +96,17 @@ func (e *Engine) Evaluate(ctx context.Context, r *report.Report) error {
 // EvaluatePresent ends a replay: it runs the rules on the latest values of the
 // report's device, so that an alarm which old readings raised does not outlast its cause.
 func (e *Engine) EvaluatePresent(ctx context.Context, r *report.Report) error {
-	rules, err := e.rulesOf(r.Profile)
-	if err != nil || len(rules.keys) == 0 {
+	rules, err := e.rulesOf(ctx, r)
+	if rules == nil || len(rules.keys.list) == 0 {
 		return err
 	}
-	latest, err := e.sources.Latest.Latest(ctx, r.Device.ID, rules.keys...)
+	latest, err := e.sources.Latest.Latest(ctx, r.Device.ID, rules.keys.list...)
 	if err != nil {
 		return err
 	}
 	var inputs []input
 	for key, newest := range latest {
-		inputs = append(inputs, input{rules.slots[key], newest})
+		inputs = append(inputs, input{rules.keys.slots[key], newest})
 	}
 	return e.run(ctx, r, rules, inputs)
 }
@@ -107,122 +115,106 @@ func (e *Engine) run(ctx context.Context, r *report.Report, rules *ruleSet, inpu
 	if len(inputs) == 0 {
 		return nil
 	}
-	device, err := e.recall(ctx, r, rules)
+	device, err := e.receive(ctx, r, rules)
 	if err != nil {
 		return err
 	}
-	e.facts = facts{r.Device, r.Profile, device.known, slices.Grow(e.facts.fresh[:0], len(rules.keys))[:len(rules.keys)]}
 	slices.SortStableFunc(inputs, func(a, b input) int { return cmp.Compare(a.Time, b.Time) })
-	ignored := 0
+	f, ignored := &rules.facts, 0
 	for len(inputs) > 0 {
-		clear(e.facts.fresh)
-		moment, arrived := inputs[0].Time, inputs[0].Arrived
-		for ; len(inputs) > 0 && inputs[0].Time == moment; inputs = inputs[1:] {
+		at, arrived := inputs[0].Time, inputs[0].Arrived
+		f.begin(moment{time: at, watch: e.memory.clock.watch, sampled: true})
+		for ; len(inputs) > 0 && inputs[0].Time == at; inputs = inputs[1:] {
 			if e.memory.learn(device, inputs[0].slot, inputs[0].Newest) {
-				e.facts.fresh[inputs[0].slot] = true
+				f.fresh[inputs[0].slot] = true
 			} else {
 				ignored++
 			}
 		}
-		for i := range rules.alarms {
-			if err := e.apply(ctx, r, rules, &rules.alarms[i], min(moment, arrived)); err != nil {
-				return err
-			}
+		rules.endSilences()
+		if err := e.apply(ctx, occasion{r, r.Raw.Trace, min(at, arrived)}, rules); err != nil {
+			return err
 		}
 	}
 	if ignored > 0 {
 		r.Note("late or repeated readings moved no rule: %d", ignored)
 	}
+	e.setTimer(device)
 	return nil
 }
 
-func (e *Engine) rulesOf(profile *model.Profile) (*ruleSet, error) {
-	if held := e.compiled[profile.ID]; held.profile == profile {
+// rulesOf gives nil, and fails the report, if its profile's rules cannot work.
+func (e *Engine) rulesOf(ctx context.Context, r *report.Report) (*ruleSet, error) {
+	if held := e.compiled[r.Profile.ID]; held.profile == r.Profile {
 		return held.rules, nil
 	}
-	rules, err := compile(profile.Alarms)
-	if err == nil {
-		e.compiled[profile.ID] = compiledProfile{profile, rules}
+	rules, err := compile(r.Profile.Alarms)
+	if err != nil {
+		r.Fail("bad_rule: %v", err)
+		return nil, nil
 	}
-	return rules, err
+	if err := e.connect(ctx, rules, r.Profile.TenantID); err != nil {
+		return nil, err
+	}
+	e.compiled[r.Profile.ID] = compiledProfile{r.Profile, rules}
+	return rules, nil
 }
 
-// recall gives what is known of the report's device, laid out for the rules.
-func (e *Engine) recall(ctx context.Context, r *report.Report, rules *ruleSet) (device *deviceMemory, err error) {
+func (e *Engine) load(ctx context.Context) (err error) {
 	if e.memory == nil {
-		if e.memory, err = loadMemory(ctx, e.sources.DB, e.lane); err != nil {
-			return nil, err
-		}
+		e.memory, err = loadMemory(ctx, e.sources.DB, e.lane)
 	}
-	if device = e.memory.of(r.Device.ID); device.rules == rules {
-		return device, nil
+	return err
+}
+
+// receive is turnTo for a report that has come, and so shows how far the lane is.
+func (e *Engine) receive(ctx context.Context, r *report.Report, rules *ruleSet) (*deviceMemory, error) {
+	if err := e.load(ctx); err != nil {
+		return nil, err
 	}
-	if device.follow(rules); e.replay {
-		return device, nil
+	e.memory.clock.advance(e.watchingSince, r.Raw.Trace.Arrived)
+	device := e.turnTo(ctx, r, rules)
+	err := e.ring(ctx, r, device)
+	if len(rules.timers)+len(rules.attributes.list) > 0 {
+		device.last = lastReport{r.Raw.Trace.Arrived, r.Raw.Sender}
 	}
+	return device, err
+}
+
+// turnTo makes what is known of the report's device the facts of the rules.
+func (e *Engine) turnTo(ctx context.Context, r *report.Report, rules *ruleSet) *deviceMemory {
+	device := e.memory.of(r.Device.ID)
+	stale := device.rules != rules
+	if stale {
+		device.follow(rules)
+	}
+	f := &rules.facts
+	f.device, f.profile, f.known, f.tracks = r.Device, r.Profile, device.known, device.tracks
+	if stale && !e.replay && len(device.keys) > 0 {
+		e.learnMissed(ctx, device, r.Raw.Trace.Arrived)
+	}
+	return device
+}
+
+// learnMissed takes the readings that arrived before a time and have not been through the rules.
+func (e *Engine) learnMissed(ctx context.Context, device *deviceMemory, before int64) {
+	rules := device.rules
+	rules.facts.begin(moment{watch: e.memory.clock.watch})
 	// Alarms must run while that store is down; they then go by their own memory.
-	latest, _ := e.sources.Latest.Latest(ctx, device.id, rules.keys...)
+	latest, _ := e.sources.Latest.Latest(ctx, device.id, device.keys...)
 	for key, newest := range latest {
 		// The store already holds this batch, and after a crash perhaps later ones.
-		if newest.Arrived < r.Raw.Trace.Arrived {
-			e.memory.learn(device, rules.slots[key], newest)
+		if slot := rules.keys.slots[key]; newest.Arrived < before {
+			rules.facts.fresh[slot] = e.memory.learn(device, slot, newest)
 		}
 	}
-	return device, nil
-}
-
-// apply runs the rules of one alarm type on the present facts.
-func (e *Engine) apply(ctx context.Context, r *report.Report, set *ruleSet, rules *alarmRules, at int64) error {
-	breached := slices.IndexFunc(rules.create, func(create rule) bool { return create.holds(&e.facts) })
-	active := e.draft.Active(r.Device.ID, rules.alarmType)
-	ts := time.Unix(0, at).UnixMilli()
-	switch {
-	case e.replay && active != nil && ts < active.EndTs:
-	case breached >= 0 && active == nil:
-		return e.raise(ctx, r, set, rules, &rules.create[breached], ts)
-	case breached >= 0 && rank(rules.create[breached].severity) <= rank(active.Severity):
-		create, next := &rules.create[breached], *active
-		next.Severity, next.EndTs, next.Details = create.severity, max(ts, next.EndTs), create.describe(set.keys, &e.facts)
-		if next.Severity == active.Severity {
-			e.draft.Put(next)
-		} else {
-			e.announce(r, model.AlarmEscalated, next)
-		}
-	case breached < 0 && active != nil && rules.clear != nil && rules.clear.holds(&e.facts):
-		next := *active
-		next.Cleared, next.ClearTraceID = true, r.Raw.Trace.String()
-		if next.ClearTs = max(ts, time.Unix(0, r.Raw.Trace.Arrived).UnixMilli()); rules.clear.details != "" {
-			next.Details = rules.clear.describe(set.keys, &e.facts)
-		}
-		e.announce(r, model.AlarmCleared, next)
-	}
-	return nil
-}
-
-func (e *Engine) raise(ctx context.Context, r *report.Report, set *ruleSet, rules *alarmRules, create *rule, ts int64) error {
-	if e.replay {
-		if covered, err := e.sources.Alarms.Covers(ctx, r.Device.ID, rules.alarmType, ts); covered || err != nil {
-			return err
-		}
-	}
-	e.announce(r, model.AlarmRaised, model.Alarm{
-		ID: uuid.Must(uuid.NewV7()), CreatedTime: time.Now().UnixMilli(),
-		TenantID: r.Device.TenantID, CustomerID: r.Device.CustomerID, OriginatorType: "DEVICE", OriginatorID: r.Device.ID,
-		Type: rules.alarmType, Severity: create.severity, StartTs: ts, EndTs: ts,
-		Details: create.describe(set.keys, &e.facts), Propagation: rules.propagation, TraceID: r.Raw.Trace.String(),
-		SenderID: r.Raw.Sender,
-	})
-	return nil
-}
-
-func (e *Engine) announce(r *report.Report, change model.AlarmChange, changed model.Alarm) {
-	e.draft.Put(changed)
-	r.Events = append(r.Events, model.AlarmEvent{Change: change, Alarm: changed})
-	r.Note("%s %s %s", change, changed.Severity, changed.Type)
+	rules.breakStreaks()
+	rules.endSilences()
 }
 
 // Changes hands over what must be committed for the reports since the last call.
 func (e *Engine) Changes() (changes []db.Change) {
+	clear(e.uploads)
 	if !e.draft.Empty() {
 		changes, e.draft = append(changes, e.draft.Apply), e.sources.Alarms.Draft()
 	}
@@ -237,6 +229,7 @@ func (e *Engine) Changes() (changes []db.Change) {
 
 // Discard forgets all that has not been committed.
 func (e *Engine) Discard() {
+	clear(e.uploads)
 	if e.draft, e.memory = e.sources.Alarms.Draft(), nil; e.replay {
 		e.memory = newMemory(0)
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/google/uuid"
 
@@ -35,13 +36,32 @@ func alarmOf(createRules, clearRule string) string {
 
 // rig is an engine with one device, while the store of latest values is down.
 type rig struct {
-	*testing.T
+	testing.TB
 	sources Sources
 	engine  *Engine
 	device  *model.Device
 	profile *model.Profile
 	arrived int64
+	// attributes are by scope and key.
+	attributes map[string]column
 }
+
+type column map[uuid.UUID]model.Value
+
+func (c column) Get(entity uuid.UUID) (model.Datum, bool) {
+	value, has := c[entity]
+	return model.Datum{Value: value}, has
+}
+
+func (r *rig) column(scope model.Scope, key string) column {
+	name := string(scope) + key
+	if r.attributes[name] == nil {
+		r.attributes[name] = column{}
+	}
+	return r.attributes[name]
+}
+
+func (r *rig) Profile(uuid.UUID) *model.Profile { return r.profile }
 
 func (r *rig) Device(uuid.UUID) *model.Device { return r.device }
 
@@ -49,9 +69,13 @@ func (r *rig) Latest(context.Context, uuid.UUID, ...string) (map[string]model.Ne
 	return nil, errors.New("down")
 }
 
-func newRig(t *testing.T, alarms string) *rig {
-	r := &rig{T: t, device: &model.Device{ID: uuid.New(), Name: "kiln"}, profile: &model.Profile{Alarms: []byte(alarms)}, arrived: 1_800_000_000e9}
+func newRig(t testing.TB, alarms string) *rig {
+	r := &rig{TB: t, profile: &model.Profile{Alarms: []byte(alarms)}, arrived: 1_800_000_000e9, attributes: map[string]column{}}
+	r.device = &model.Device{ID: uuid.New(), CustomerID: uuid.New(), TenantID: uuid.New(), Name: "kiln"}
 	r.sources = Sources{DB: dbtest.Open(t), Devices: r, Latest: r}
+	r.sources.Column = func(_ context.Context, _ uuid.UUID, scope model.Scope, key string) (Column, error) {
+		return r.column(scope, key), nil
+	}
 	r.restart()
 	return r
 }
@@ -68,27 +92,57 @@ func (r *rig) restart() {
 	r.sources.Alarms, err = alarm.Open(r.Context(), alarm.Sources{DB: r.sources.DB})
 	r.check(err)
 	r.engine = NewEngine(r.sources, 0)
+	r.engine.Watch(time.Unix(0, r.arrived))
+}
+
+// report makes one that arrives a second after the last thing that happened.
+func (r *rig) report(text string) *report.Report {
+	r.Helper()
+	r.arrived += 1e9
+	parsed, err := new(payload.Parser).Parse(nil, payload.FormTelemetry, text, &payload.Options{Limits: model.DefaultLimits, Arrived: r.arrived})
+	r.check(err)
+	return &report.Report{Raw: report.Raw{Trace: report.TraceID{Arrived: r.arrived}}, Device: r.device, Profile: r.profile, Readings: parsed.Readings}
 }
 
 // expect runs one report, commits, and checks what happened, such as "RAISED MAJOR".
 func (r *rig) expect(text, want string) []model.AlarmEvent {
 	r.Helper()
-	r.arrived += 1e9
-	parsed, err := new(payload.Parser).Parse(nil, payload.FormTelemetry, text, &payload.Options{Limits: model.DefaultLimits, Arrived: r.arrived})
-	r.check(err)
-	run := &report.Report{Raw: report.Raw{Trace: report.TraceID{Arrived: r.arrived}}, Device: r.device, Profile: r.profile, Readings: parsed.Readings}
+	run := r.report(text)
 	r.check(r.engine.Evaluate(r.Context(), run))
+	return r.commit(text, want, run)
+}
+
+// wait lets seconds pass in silence.
+func (r *rig) wait(seconds int64, want string) []model.AlarmEvent {
+	r.Helper()
+	r.arrived += seconds * 1e9
+	var standIns []*report.Report
+	if due, wanted := r.engine.NextTick(); wanted && !due.After(time.Unix(0, r.arrived)) {
+		var err error
+		standIns, err = r.engine.Tick(r.Context(), time.Unix(0, r.arrived))
+		r.check(err)
+	}
+	return r.commit(fmt.Sprint("waiting ", seconds), want, standIns...)
+}
+
+func (r *rig) commit(what, want string, runs ...*report.Report) (events []model.AlarmEvent) {
+	r.Helper()
 	for _, change := range r.engine.Changes() {
 		r.check(r.sources.DB.Write(r.Context(), change))
 	}
+	for _, run := range runs {
+		if events = append(events, run.Events...); run.Outcome.Status == report.Failed {
+			r.Fatalf("%.100s fails: %s", what, run.Outcome.Message)
+		}
+	}
 	var got []string
-	for _, event := range run.Events {
+	for _, event := range events {
 		got = append(got, fmt.Sprint(event.Change, " ", event.Alarm.Severity))
 	}
-	if strings.Join(got, ", ") != want || run.Outcome.Status == report.Failed {
-		r.Fatalf("%.100s gives %q (%s); want %q", text, got, run.Outcome.Message, want)
+	if strings.Join(got, ", ") != want {
+		r.Fatalf("%.100s at %d gives %q; want %q", what, r.arrived/1e9, got, want)
 	}
-	return run.Events
+	return events
 }
 
 var (
@@ -169,7 +223,11 @@ func TestPredicates(t *testing.T) {
 		if err != nil {
 			t.Fatal(err)
 		}
-		if test := rules.alarms[0].create[0].filters[0].test; !test(c.holds) || test(c.breaks) {
+		test := func(value model.Value) bool {
+			rules.facts.known = []model.Newest{{Value: value}}
+			return rules.alarms[0].create[0].matches(0)
+		}
+		if !test(c.holds) || test(c.breaks) {
 			t.Errorf("%s should hold for %v and not for %v", c.predicate, c.holds, c.breaks)
 		}
 	}
@@ -177,6 +235,12 @@ func TestPredicates(t *testing.T) {
 
 func TestRuleThatCannotWorkIsRefused(t *testing.T) {
 	good := alarmOf(`"MAJOR":`+when(above("a", 10)), isClear)
+	spec := func(members, field string) [3]string {
+		return [3]string{`"condition":{`, `"condition":{"spec":{` + members + `},`, field}
+	}
+	schedule := func(members, field string) [3]string {
+		return [3]string{`"condition":{`, `"schedule":{` + members + `},"condition":{`, field}
+	}
 	for _, c := range [][3]string{
 		{`"Fault"`, `" "`, "alarms[0].alarmType"},
 		{`"MAJOR"`, `"SEVERE"`, "createRules.SEVERE"},
@@ -185,10 +249,24 @@ func TestRuleThatCannotWorkIsRefused(t *testing.T) {
 		{`"NUMERIC"`, `"NUMBER"`, "predicate.type"},
 		{`"key":"a"`, `"key":"a.*"`, "name one key"},
 		{`"clearRule"`, `"clearRules"`, "one clearRule"},
-		{`"TIME_SERIES"`, `"ATTRIBUTE"`, "key.type"},
-		{`"TIME_SERIES"`, `"CONSTANT"`, "no filter on a TIME_SERIES key"},
-		{`"condition":{`, `"condition":{"spec":{"type":"DURATION"},`, "spec.type"},
-		{`"condition":{`, `"schedule":{"type":"CUSTOM"},"condition":{`, "schedule.type"},
+		{`"TIME_SERIES"`, `"ALARM_FIELD"`, "key.type"},
+		{`"TIME_SERIES"`, `"CONSTANT"`, "condition[0].value"},
+		{`"TIME_SERIES","key":"a"`, `"ENTITY_FIELD","key":"name"`, "no filter on a TIME_SERIES key"},
+		{`"TIME_SERIES","key":"a"`, `"ATTRIBUTE","key":""`, "key.key"},
+		{`:10`, `:10,"dynamicValue":{"sourceType":"CURRENT_USER","sourceAttribute":"x"}`, "value.dynamicValue.sourceType"},
+		{`:10`, `:10,"dynamicValue":{"sourceType":"CURRENT_DEVICE"}`, "value.dynamicValue.sourceAttribute"},
+		{`"NUMERIC"`, `"NO_DATA"`, "predicate.unit"},
+		{`"NUMERIC"`, `"NO_DATA","unit":"HOURS","duration":0`, "predicate.duration"},
+		spec(`"type":"SOON"`, "spec.type"),
+		spec(`"type":"DURATION","unit":"WEEKS"`, "spec.unit"),
+		spec(`"type":"DURATION","unit":"DAYS"`, "spec.predicate.defaultValue"),
+		spec(`"type":"REPEATING","predicate":{"defaultValue":-1}`, "spec.predicate.defaultValue"),
+		schedule(`"type":"WEEKLY"`, "schedule.type"),
+		schedule(`"type":"CUSTOM"`, "schedule.timezone"),
+		schedule(`"type":"SPECIFIC_TIME","timezone":"UTC","daysOfWeek":[]`, "never hold"),
+		schedule(`"type":"SPECIFIC_TIME","timezone":"UTC","daysOfWeek":[0]`, "schedule.daysOfWeek"),
+		schedule(`"type":"SPECIFIC_TIME","timezone":"UTC","daysOfWeek":[1],"startsOn":5,"endsOn":5`, "schedule.endsOn"),
+		schedule(`"type":"CUSTOM","timezone":"UTC","items":[{"dayOfWeek":1,"enabled":true,"startsOn":-1}]`, "schedule.items[0].startsOn"),
 		{`}]}}}]`, `}]}}},` + good[1:], "defined twice"},
 	} {
 		if err := Check([]byte(strings.Replace(good, c[0], c[1], 1))); !errors.Is(err, model.ErrInvalid) || !strings.Contains(err.Error(), c[2]) {

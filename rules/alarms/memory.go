@@ -13,9 +13,13 @@ import (
 	"github.com/millrace/millrace/internal/wire"
 )
 
-// memoryFormat begins each row of rule_state. Then come devices: an id, a
-// count, and for each key its name, time, arrival and value.
-const memoryFormat = 1
+// A row of rule_state begins with its format and the lane's clock. Then come
+// devices: an id, the readings, the tracks and the last report.
+const (
+	// readingsFormat has no clock, and nothing of a device but its id and readings.
+	readingsFormat = 1
+	memoryFormat   = 2
+)
 
 const (
 	// The log is folded into one row once it is this many times the size of the last such row, plus the slack.
@@ -32,19 +36,34 @@ type memory struct {
 	lane    int64
 	devices map[uuid.UUID]*deviceMemory
 	changed []*deviceMemory
+	clock   clock
+	waiting wakeQueue
 
+	savedWatch            int64
 	seq                   int64
 	logBytes, foldedBytes int
 	row                   []byte
 }
 
 type deviceMemory struct {
-	id    uuid.UUID
-	keys  []string
-	known []model.Newest
-	// rules is the set whose slots keys and known follow; nil after loading.
+	id     uuid.UUID
+	keys   []string
+	known  []model.Newest
+	tracks []track
+	// last is for rules that can change an alarm without a report.
+	last lastReport
+	// rules is the set whose slots keys, known and tracks follow; nil after loading.
 	rules   *ruleSet
 	changed bool
+	// waits tells that the device is in the wakeQueue, at place.
+	waits  bool
+	wakeAt int64
+	place  int
+}
+
+type lastReport struct {
+	arrived int64
+	sender  uuid.UUID
 }
 
 func newMemory(lane int) *memory {
@@ -66,23 +85,53 @@ func loadMemory(ctx context.Context, database db.DB, lane int) (*memory, error) 
 		}
 		m.seq, m.logBytes = row.Seq, m.logBytes+len(row.Changes)+rowWeight
 	}
+	m.savedWatch = m.clock.watch
+	for _, device := range m.devices {
+		if slices.ContainsFunc(device.tracks, func(t track) bool { return t.running }) {
+			m.waiting.wakeBy(device, m.clock.watch)
+		}
+	}
 	return m, nil
 }
 
 func (m *memory) replay(row []byte) error {
 	in := wire.NewReader(row)
-	if format := in.Byte(); format != memoryFormat {
-		return fmt.Errorf("it has format %d and this release knows only %d", format, memoryFormat)
+	format := in.Byte()
+	switch format {
+	case readingsFormat:
+	case memoryFormat:
+		m.clock = clock{watch: in.Varint(), through: in.Varint()}
+	default:
+		return fmt.Errorf("it has format %d and this release knows none above %d", format, memoryFormat)
 	}
 	for in.Len() > 0 {
 		device := m.of(in.UUID())
-		device.keys, device.known = device.keys[:0], device.known[:0]
-		for count := in.Uvarint(); count > 0 && in.Err() == nil; count-- {
-			device.keys = append(device.keys, string(in.Text()))
-			device.known = append(device.known, model.Newest{Time: in.Varint(), Arrived: in.Varint(), Value: in.Value(model.Kind(in.Byte()))})
+		if device.readReadings(&in); format == memoryFormat {
+			device.readTracks(&in)
 		}
 	}
 	return in.Err()
+}
+
+func (d *deviceMemory) readReadings(in *wire.Reader) {
+	d.keys, d.known = d.keys[:0], d.known[:0]
+	for count := in.Uvarint(); count > 0 && in.Err() == nil; count-- {
+		d.keys = append(d.keys, string(in.Text()))
+		d.known = append(d.known, model.Newest{Time: in.Varint(), Arrived: in.Varint(), Value: in.Value(model.Kind(in.Byte()))})
+	}
+}
+
+func (d *deviceMemory) readTracks(in *wire.Reader) {
+	d.tracks = d.tracks[:0]
+	for count := in.Uvarint(); count > 0 && in.Err() == nil; count-- {
+		d.tracks = append(d.tracks, track{
+			id: in.Uvarint(), matches: in.Varint(), held: in.Varint(), sampled: in.Varint(), since: in.Varint(),
+			running: in.Byte() != 0, reached: in.Byte() != 0,
+		})
+	}
+	if d.last = (lastReport{arrived: in.Varint()}); d.last.arrived != 0 {
+		d.last.sender = in.UUID()
+	}
 }
 
 func (m *memory) of(id uuid.UUID) *deviceMemory {
@@ -94,15 +143,22 @@ func (m *memory) of(id uuid.UUID) *deviceMemory {
 	return device
 }
 
-// follow lays the device's readings out for another rule set.
+// follow lays the device's readings and tracks out for another rule set.
 func (d *deviceMemory) follow(rules *ruleSet) {
-	known := make([]model.Newest, len(rules.keys))
-	for slot, key := range rules.keys {
+	known := make([]model.Newest, len(rules.keys.list))
+	for slot, key := range rules.keys.list {
 		if old := slices.Index(d.keys, key); old >= 0 {
 			known[slot] = d.known[old]
 		}
 	}
-	d.rules, d.keys, d.known = rules, rules.keys, known
+	tracks := make([]track, len(rules.tracks))
+	for slot, id := range rules.tracks {
+		tracks[slot].id = id
+		if old := slices.IndexFunc(d.tracks, func(t track) bool { return t.id == id }); old >= 0 {
+			tracks[slot] = d.tracks[old]
+		}
+	}
+	d.rules, d.keys, d.known, d.tracks = rules, rules.keys.list, known, tracks
 }
 
 // learn takes a reading, unless it is late or an exact repeat.
@@ -113,20 +169,27 @@ func (m *memory) learn(device *deviceMemory, slot int, reading model.Newest) boo
 		return false
 	}
 	reading.Value = reading.Value.Clone()
-	if *held = reading; !device.changed {
+	*held = reading
+	m.touch(device)
+	return true
+}
+
+// touch has the device saved.
+func (m *memory) touch(device *deviceMemory) {
+	if !device.changed {
 		device.changed, m.changed = true, append(m.changed, device)
 	}
-	return true
 }
 
 // save gives the change that stores what has been learnt since the last one,
 // or nil. If that change is not committed, the memory must be loaded again.
 func (m *memory) save(exists func(uuid.UUID) bool) db.Change {
-	if len(m.changed) == 0 {
+	if len(m.changed) == 0 && (len(m.waiting) == 0 || m.clock.watch < m.savedWatch+saveClockEvery) {
 		return nil
 	}
 	fold := m.logBytes > foldFactor*m.foldedBytes+foldSlack
-	m.row = append(m.row[:0], memoryFormat)
+	m.row = binary.AppendVarint(binary.AppendVarint(append(m.row[:0], memoryFormat), m.clock.watch), m.clock.through)
+	m.savedWatch = m.clock.watch
 	for _, device := range m.changed {
 		if device.changed = false; !fold {
 			m.row = device.appendTo(m.row)
@@ -160,6 +223,17 @@ func (d *deviceMemory) appendTo(row []byte) []byte {
 		known := &d.known[slot]
 		row = binary.AppendVarint(binary.AppendVarint(wire.AppendText(row, key), known.Time), known.Arrived)
 		row = wire.AppendValue(append(row, byte(known.Value.Kind())), known.Value)
+	}
+	row = binary.AppendUvarint(row, uint64(len(d.tracks)))
+	for _, t := range d.tracks {
+		row = binary.AppendUvarint(row, t.id)
+		for _, number := range [...]int64{t.matches, t.held, t.sampled, t.since} {
+			row = binary.AppendVarint(row, number)
+		}
+		row = append(row, byte(model.Bool(t.running).Int()), byte(model.Bool(t.reached).Int()))
+	}
+	if row = binary.AppendVarint(row, d.last.arrived); d.last.arrived != 0 {
+		row = append(row, d.last.sender[:]...)
 	}
 	return row
 }

@@ -7,49 +7,72 @@ import (
 	"strings"
 	"unicode/utf8"
 
+	"github.com/cespare/xxhash/v2"
+
 	"github.com/millrace/millrace/internal/db"
 	"github.com/millrace/millrace/internal/model"
-	"github.com/millrace/millrace/internal/predicate"
 )
 
 const maxTypeLength = 255
 
-// ruleSet is the compiled alarms of one profile.
+// ruleSet is the compiled alarms of one profile. It serves one goroutine.
 type ruleSet struct {
-	alarms []alarmRules
-	// keys are the readings that the rules look at; slots finds their places.
-	keys  []string
+	alarms []*alarmRules
+	// keys are the readings that the rules look at, and attributes the attributes.
+	keys, attributes names
+	// tracks has the id of each track that a device needs.
+	tracks []uint64
+	timers []timer
+	// facts are what the rules are judging now.
+	facts facts
+}
+
+// names gives each name a slot.
+type names struct {
+	list  []string
 	slots map[string]int
+}
+
+func (n *names) has(name string) bool {
+	_, known := n.slots[name]
+	return known
+}
+
+func (n *names) add(name string) int {
+	slot, known := n.slots[name]
+	if !known {
+		slot = len(n.list)
+		n.slots[name], n.list = slot, append(n.list, name)
+	}
+	return slot
 }
 
 // alarmRules are the rules of one alarm type.
 type alarmRules struct {
 	alarmType   string
 	propagation model.Propagation
-	create      []rule // from the highest severity down
+	create      []*rule // from the highest severity down
 	clear       *rule
+	// streaks are the tracks of its rules that count or time matches. If there
+	// are any, the track wasActive tells whether the last verdict left an alarm.
+	streaks   []int
+	wasActive int
 }
 
 type rule struct {
-	severity  model.Severity
-	filters   []filter
-	slots     []int
-	details   string
-	dashboard json.RawMessage
-}
+	of *alarmRules
+	// severity is empty for a clear rule.
+	severity model.Severity
+	filters  []func() bool
+	// keys and attributes are the slots whose news run the rule.
+	keys, attributes []int
+	// schedule is nil for any time, and streak for a rule that holds at once.
+	schedule func(unixNanos int64) bool
+	streak   *streak
 
-type filter struct {
-	input func(*facts) model.Value
-	test  predicate.Test
-}
-
-// facts are what the rules see at one moment.
-type facts struct {
-	device  *model.Device
-	profile *model.Profile
-	// known and fresh are by slot: each key's last known reading, and whether it has just come.
-	known []model.Newest
-	fresh []bool
+	details      string
+	placeholders []placeholder
+	dashboard    json.RawMessage
 }
 
 // Check refuses rules that cannot work, naming the field.
@@ -65,12 +88,13 @@ func compile(profileAlarms json.RawMessage) (*ruleSet, error) {
 			return nil, model.Invalidf("profileData.alarms: %v", err)
 		}
 	}
-	set := &ruleSet{slots: map[string]int{}}
+	set := &ruleSet{keys: names{slots: map[string]int{}}, attributes: names{slots: map[string]int{}}}
 	for i := range definitions {
 		if err := set.add(&definitions[i], fmt.Sprintf("profileData.alarms[%d]", i)); err != nil {
 			return nil, err
 		}
 	}
+	set.facts.fresh, set.facts.touched = make([]bool, len(set.keys.list)), make([]bool, len(set.attributes.list))
 	return set, nil
 }
 
@@ -78,31 +102,36 @@ func (set *ruleSet) add(d *definition, path string) error {
 	switch {
 	case strings.TrimSpace(d.AlarmType) == "" || utf8.RuneCountInString(d.AlarmType) > maxTypeLength || !db.Storable(d.AlarmType):
 		return model.Invalidf("%s.alarmType must be text of 1 to %d characters", path, maxTypeLength)
-	case slices.ContainsFunc(set.alarms, func(a alarmRules) bool { return a.alarmType == d.AlarmType }):
+	case slices.ContainsFunc(set.alarms, func(a *alarmRules) bool { return a.alarmType == d.AlarmType }):
 		return model.Invalidf("%s.alarmType: %q is defined twice", path, d.AlarmType)
 	case d.ClearRules != nil:
 		return model.Invalidf("%s.clearRules is not a member: there is one clearRule", path)
 	case len(d.CreateRules) == 0:
 		return model.Invalidf("%s.createRules is empty, so the alarm could never be raised", path)
 	}
-	compiled := alarmRules{alarmType: d.AlarmType, propagation: d.Propagation}
+	compiled := &alarmRules{alarmType: d.AlarmType, propagation: d.Propagation}
 	for severity, create := range d.CreateRules {
 		if !slices.Contains(model.Severities, severity) || create == nil {
 			return model.Invalidf("%s.createRules.%s must be a rule under one of %v", path, severity, model.Severities)
 		}
-		rule, err := set.compileRule(create, fmt.Sprintf("%s.createRules.%s", path, severity))
-		if err != nil {
-			return err
-		}
-		rule.severity = severity
-		compiled.create = append(compiled.create, *rule)
 	}
-	slices.SortFunc(compiled.create, func(a, b rule) int { return rank(a.severity) - rank(b.severity) })
+	for _, severity := range model.Severities {
+		if create := d.CreateRules[severity]; create != nil {
+			r := &rule{of: compiled, severity: severity}
+			if err := set.compileRule(r, create, fmt.Sprintf("%s.createRules.%s", path, severity)); err != nil {
+				return err
+			}
+			compiled.create = append(compiled.create, r)
+		}
+	}
 	if d.ClearRule != nil {
-		var err error
-		if compiled.clear, err = set.compileRule(d.ClearRule, path+".clearRule"); err != nil {
+		compiled.clear = &rule{of: compiled}
+		if err := set.compileRule(compiled.clear, d.ClearRule, path+".clearRule"); err != nil {
 			return err
 		}
+	}
+	if len(compiled.streaks) > 0 {
+		compiled.wasActive = set.addTrack(d.AlarmType)
 	}
 	set.alarms = append(set.alarms, compiled)
 	return nil
@@ -111,93 +140,53 @@ func (set *ruleSet) add(d *definition, path string) error {
 // rank is 0 for the highest severity.
 func rank(severity model.Severity) int { return slices.Index(model.Severities, severity) }
 
-func (set *ruleSet) compileRule(d *ruleDefinition, path string) (*rule, error) {
-	if spec := d.Condition.Spec.Type; spec != "" && spec != "SIMPLE" {
-		return nil, model.Invalidf("%s.condition.spec.type is %q: only SIMPLE conditions are supported", path, spec)
+func (set *ruleSet) compileRule(r *rule, d *ruleDefinition, path string) (err error) {
+	if r.details = d.AlarmDetails; string(d.DashboardID) != "null" {
+		r.dashboard = d.DashboardID
 	}
-	if schedule := d.Schedule.Type; schedule != "" && schedule != "ANY_TIME" {
-		return nil, model.Invalidf("%s.schedule.type is %q: only ANY_TIME is supported", path, schedule)
+	if err := set.compileSpec(r, d, path+".condition.spec"); err != nil {
+		return err
 	}
-	compiled := &rule{details: d.AlarmDetails, dashboard: d.DashboardID}
 	for i := range d.Condition.Filters {
-		definition, path := &d.Condition.Filters[i], fmt.Sprintf("%s.condition.condition[%d]", path, i)
-		input, err := set.input(compiled, definition, path)
+		filter, err := set.compileFilter(r, &d.Condition.Filters[i], fmt.Sprintf("%s.condition.condition[%d]", path, i))
 		if err != nil {
-			return nil, err
+			return err
 		}
-		test, err := definition.Predicate.Compile(path+".predicate", nil)
-		if err != nil {
-			return nil, err
-		}
-		compiled.filters = append(compiled.filters, filter{input, test})
+		r.filters = append(r.filters, filter)
 	}
-	if len(compiled.slots) == 0 {
-		return nil, model.Invalidf("%s.condition.condition has no filter on a TIME_SERIES key, so no report would run it", path)
+	if len(r.keys)+len(r.attributes) == 0 {
+		return model.Invalidf("%s.condition.condition has no filter on a TIME_SERIES key or an ATTRIBUTE, so nothing would run it", path)
 	}
-	return compiled, nil
+	r.schedule, err = set.compileSchedule(r, &d.Schedule, path+".schedule")
+	return err
 }
 
-var entityFields = map[string]func(*facts) model.Value{
-	"name":  func(f *facts) model.Value { return model.String(f.device.Name) },
-	"label": func(f *facts) model.Value { return model.String(f.device.Label) },
-	"type":  func(f *facts) model.Value { return model.String(f.profile.Name) },
-}
-
-func (set *ruleSet) input(of *rule, d *filterDefinition, path string) (func(*facts) model.Value, error) {
-	switch key := d.Key.Key; d.Key.Type {
-	case "TIME_SERIES":
-		if strings.TrimSpace(key) == "" || strings.HasSuffix(key, ".*") {
-			return nil, model.Invalidf("%s.key.key is %q: name one key, such as temperature or temperature.12", path, key)
-		}
-		slot, known := set.slots[key]
-		if !known {
-			slot = len(set.keys)
-			set.slots[key], set.keys = slot, append(set.keys, key)
-		}
-		of.slots = append(of.slots, slot)
-		return func(f *facts) model.Value { return f.known[slot].Value }, nil
-	case "CONSTANT":
-		constant := predicate.Scalar(d.Value)
-		return func(*facts) model.Value { return constant }, nil
-	case "ENTITY_FIELD":
-		if entityFields[key] == nil {
-			return nil, model.Invalidf("%s.key.key is %q: it must be name, label or type", path, key)
-		}
-		return entityFields[key], nil
+func (set *ruleSet) compileSpec(r *rule, d *ruleDefinition, path string) (err error) {
+	spec, s := &d.Condition.Spec, &streak{}
+	switch spec.Type {
+	case "", "SIMPLE":
+		return nil
+	case "REPEATING":
+		s.limit, err = set.amount(r, &spec.Amount, 1, path+".predicate")
+	case "DURATION":
+		s.timed = true
+		s.limit, err = set.length(r, spec.Unit, &spec.Amount, path, "predicate")
 	default:
-		return nil, model.Invalidf("%s.key.type is %q: only TIME_SERIES, ENTITY_FIELD and CONSTANT are supported", path, d.Key.Type)
+		err = model.Invalidf("%s.type is %.40q: it must be SIMPLE, DURATION or REPEATING", path, spec.Type)
 	}
+	if err != nil {
+		return err
+	}
+	s.track = set.addTrack(r.of.alarmType, r.severity, spec.Type, d.Condition.Filters)
+	if r.streak, r.of.streaks = s, append(r.of.streaks, s.track); s.timed {
+		set.timers = append(set.timers, timer{rule: r, track: s.track, limit: s.limit, silentKey: noKey})
+	}
+	return nil
 }
 
-// holds is false unless one of the rule's own keys has just come.
-func (r *rule) holds(f *facts) bool {
-	if !slices.ContainsFunc(r.slots, func(slot int) bool { return f.fresh[slot] }) {
-		return false
-	}
-	for _, filter := range r.filters {
-		if !filter.test(filter.input(f)) {
-			return false
-		}
-	}
-	return true
-}
-
-// describe makes an alarm's details, with each ${key} of the condition filled in.
-func (r *rule) describe(keys []string, f *facts) json.RawMessage {
-	var details struct {
-		Data        string          `json:"data,omitempty"`
-		DashboardID json.RawMessage `json:"dashboardId,omitempty"`
-	}
-	var pairs []string
-	for _, slot := range r.slots {
-		pairs = append(pairs, "${"+keys[slot]+"}", f.known[slot].Value.String())
-	}
-	if details.Data = r.details; strings.Contains(r.details, "${") {
-		details.Data = strings.NewReplacer(pairs...).Replace(r.details)
-	}
-	if string(r.dashboard) != "null" {
-		details.DashboardID = r.dashboard
-	}
-	encoded, _ := json.Marshal(details) // a string, and JSON that has been decoded once
-	return encoded
+// addTrack gives the slot of a new track. It carries on through each edit of the profile that leaves its identity alone.
+func (set *ruleSet) addTrack(identity ...any) int {
+	text, _ := json.Marshal(identity) // it has been decoded from JSON
+	set.tracks = append(set.tracks, xxhash.Sum64(text))
+	return len(set.tracks) - 1
 }
