@@ -71,8 +71,9 @@ func TestCountSurvivesARestartAndBeginsAgainAfterAManualClear(t *testing.T) {
 	p := newPlant(t)
 	p.AddProfile("kilns", "", faultRule(`{"type":"REPEATING","predicate":{"defaultValue":3}}`, hotFilter, coolFilter))
 	kiln := p.AddDevice("kiln", "kilns")
-	tenant := p.column("SELECT tenant_id FROM device")[0]
-	p.Expect("POST /api/plugins/telemetry/TENANT/"+tenant+"/SERVER_SCOPE", `{"limit":60}`, 200)
+	customer := apptest.Call[struct{ ID struct{ ID string } }](p.Server, "POST /api/customer", `{"title":"Brickworks"}`).ID.ID
+	p.Expect("POST /api/customer/"+customer+"/device/"+kiln.ID, "", 200)
+	p.Expect("POST /api/plugins/telemetry/CUSTOMER/"+customer+"/SERVER_SCOPE", `{"limit":60}`, 200)
 	kiln.Report(`{"t":61}`, `{"t":62}`)
 	p.restart(kiln)
 	kiln.HasAlarms()

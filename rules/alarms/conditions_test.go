@@ -10,6 +10,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/millrace/millrace/internal/db"
+	"github.com/millrace/millrace/internal/event"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/wire"
 )
@@ -132,6 +133,28 @@ func TestSilenceWaitsForItsSchedule(t *testing.T) {
 	r.expect(`{a:11}`, "")
 	r.wait(3590, "")
 	r.wait(60, "RAISED MAJOR")
+}
+
+func TestMissedReadingBreaksAStreak(t *testing.T) {
+	r := newRig(t, alarmOf(`"MAJOR":`+with(`"type":"REPEATING","predicate":2`, isHot), isClear))
+	r.expect(`{a:11}`, "")
+	r.latest = map[string]model.Newest{"a": {Time: r.arrived + 1, Arrived: r.arrived + 1, Value: model.Int(12)}}
+	r.engine.Missed()
+	r.expect(`{a:13}`, "")
+	r.expect(`{a:14}`, "RAISED MAJOR")
+}
+
+func TestEventDoesNotSwallowAReportThatWaits(t *testing.T) {
+	r := newRig(t, alarmOf(`"MAJOR":`+when(above("a", 10), isEnabled), isClear))
+	r.column(model.ServerScope, "enabled")[r.device.ID] = model.Bool(true)
+	// A crash has left the report in the store of latest values, and still to be run.
+	r.latest = map[string]model.Newest{"a": {Time: r.arrived + 1e9, Arrived: r.arrived + 1e9, Value: model.Int(11)}}
+	standIns, err := r.engine.Hear(t.Context(), []event.Event{{
+		Type: "ATTRIBUTES_UPDATED", OriginatorType: "DEVICE", OriginatorID: r.device.ID, CreatedTime: r.arrived/1e6 + 5000, Data: `{"enabled":true}`,
+	}})
+	r.check(err)
+	r.commit("the event", "", standIns...)
+	r.expect(`{a:11}`, "RAISED MAJOR")
 }
 
 func TestStateOfTheFirstFormatLoads(t *testing.T) {

@@ -191,7 +191,8 @@ func (e *Engine) turnTo(ctx context.Context, r *report.Report, rules *ruleSet) *
 	f := &rules.facts
 	f.device, f.profile, f.known, f.tracks = r.Device, r.Profile, device.known, device.tracks
 	if stale && !e.replay && len(device.keys) > 0 {
-		e.learnMissed(ctx, device, r.Raw.Trace.Arrived)
+		// An event may be dated after reports that have yet to run.
+		e.learnMissed(ctx, device, min(r.Raw.Trace.Arrived, e.memory.clock.through))
 	}
 	return device
 }

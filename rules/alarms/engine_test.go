@@ -34,7 +34,7 @@ func alarmOf(createRules, clearRule string) string {
 	return `[{"alarmType":"Fault","createRules":{` + createRules + `},"clearRule":` + clearRule + `}]`
 }
 
-// rig is an engine with one device, while the store of latest values is down.
+// rig is an engine with one device, whose store of latest values is down until a test fills it.
 type rig struct {
 	testing.TB
 	sources Sources
@@ -42,6 +42,7 @@ type rig struct {
 	device  *model.Device
 	profile *model.Profile
 	arrived int64
+	latest  map[string]model.Newest
 	// attributes are by scope and key.
 	attributes map[string]column
 }
@@ -66,7 +67,10 @@ func (r *rig) Profile(uuid.UUID) *model.Profile { return r.profile }
 func (r *rig) Device(uuid.UUID) *model.Device { return r.device }
 
 func (r *rig) Latest(context.Context, uuid.UUID, ...string) (map[string]model.Newest, error) {
-	return nil, errors.New("down")
+	if r.latest == nil {
+		return nil, errors.New("down")
+	}
+	return r.latest, nil
 }
 
 func newRig(t testing.TB, alarms string) *rig {

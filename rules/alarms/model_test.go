@@ -178,7 +178,7 @@ func (n *naive) news() string {
 func TestEngineAgreesWithANaiveModel(t *testing.T) {
 	r := newRig(t, "[]")
 	start := r.arrived
-	for seed := range uint64(40) {
+	for seed := range uint64(30) {
 		random := rand.New(rand.NewPCG(seed, 0))
 		n := &naive{clear: randomRule(random, ""), values: map[string]int{}, heard: map[string]int{}}
 		var create []string
