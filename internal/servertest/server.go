@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"strings"
 	"syscall"
 	"testing"
@@ -91,13 +90,12 @@ func (s *Server) URL(address string) string {
 // Start runs a server that has been killed again, on the same port and data.
 func (s *Server) Start() {
 	s.t.Helper()
-	_, source, _, _ := runtime.Caller(0)
 	_, port, _ := net.SplitHostPort(s.Address)
 	logPath := filepath.Join(s.dir, "server.log")
 	log, err := os.Create(logPath)
 	check(s.t, err)
 	defer log.Close()
-	command := exec.Command(filepath.Join(source, "../../../scripts/servers.sh"), append([]string{"run", s.name, s.dir, port}, s.args...)...)
+	command := exec.Command(script(s.t), append([]string{"run", s.name, s.dir, port}, s.args...)...)
 	if command.Stdout, command.Stderr = log, log; s.CAFile != "" {
 		command.Env = append(os.Environ(), "CERTIFICATES="+filepath.Dir(s.CAFile), "PASSWORD="+Password)
 	}
@@ -116,6 +114,14 @@ func (s *Server) Start() {
 		output, _ := os.ReadFile(logPath)
 		s.t.Fatalf("%s did not start:\n%s", s.name, output)
 	}
+}
+
+// script asks go for the module's root, which a build with -trimpath does not know.
+func script(t testing.TB) string {
+	t.Helper()
+	goMod, err := exec.Command("go", "env", "GOMOD").Output()
+	check(t, err)
+	return filepath.Join(filepath.Dir(strings.TrimSpace(string(goMod))), "scripts", "servers.sh")
 }
 
 func (s *Server) ready(logPath string) bool {
