@@ -10,10 +10,14 @@ import (
 	"github.com/millrace/millrace/internal/model"
 )
 
-// decode reads a JSON object, of which example shows the form. Like a report it may have a byte-order mark and end in NUL.
+// trim lets a request, like a report, have a byte-order mark and end in NUL.
+func trim(body []byte) []byte {
+	return bytes.TrimSpace(bytes.TrimRight(bytes.TrimPrefix(body, []byte("\uFEFF")), "\x00"))
+}
+
+// decode reads a JSON object, of which example shows the form.
 func decode(body []byte, into any, example string) error {
-	body = bytes.TrimSpace(bytes.TrimRight(bytes.TrimPrefix(body, []byte("\uFEFF")), "\x00"))
-	if !bytes.HasPrefix(body, []byte("{")) {
+	if body = trim(body); !bytes.HasPrefix(body, []byte("{")) {
 		return model.Invalidf("the body must be a JSON object such as %s", example)
 	}
 	err := json.Unmarshal(body, into)

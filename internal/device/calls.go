@@ -52,7 +52,7 @@ func (s *Session) Reply(ctx context.Context, requestID int32, reply []byte) erro
 	if err := s.begin(ctx); err != nil {
 		return err
 	}
-	return s.service.platform.Calls.Reply(ctx, s.device.ID, requestID, reply)
+	return s.service.platform.Calls.Reply(ctx, s.device.ID, requestID, trim(reply))
 }
 
 // Ask takes a call of the device's own. Unless it fails, answer is called once, and must

@@ -108,7 +108,8 @@ func TestGatewayHearsOfRenamesAndDepartures(t *testing.T) {
 
 	must(0, s.Entities.Devices.Delete(t.Context(), s.admin, deleted.ID))
 	hub.gets(`call {"method":"gateway_device_deleted","params":"deleted"}`)
-	must(s.Entities.MoveDevice(t.Context(), s.admin, moved.ID, must(s.Entities.CreateTenant(t.Context(), "Brewery"))))
+	brewery := must(s.Entities.CreateTenant(t.Context(), "Brewery"))
+	must(s.Entities.MoveDevice(t.Context(), s.admin, moved.ID, brewery))
 	s.put(moved.ID, model.SharedScope, `{"theirs":1}`)
 	s.equal(s.command(moved.ID), model.ErrNotListening)
 	hub.gets(`call {"method":"gateway_device_deleted","params":"moved"}`)
@@ -116,7 +117,9 @@ func TestGatewayHearsOfRenamesAndDepartures(t *testing.T) {
 	if s.save(entity.Device{Meta: model.Meta{ID: hub.Device().ID}, Name: "hub"}); !hub.revoked.Load() {
 		t.Error("a device that is no longer a gateway keeps its connection")
 	}
-	must(0, s.Entities.DeleteTenant(t.Context(), auth.Internal(uuid.Nil), s.admin.TenantID))
+	for _, tenant := range []uuid.UUID{brewery, s.admin.TenantID} {
+		must(0, s.Entities.DeleteTenant(t.Context(), auth.Internal(uuid.Nil), tenant))
+	}
 }
 
 func TestGatewayReturnsBeforeItsOldConnectionHasDied(t *testing.T) {

@@ -98,7 +98,7 @@ func (s *Service) enlist(session *Session, login *Login) (err error) {
 
 // Provision answers a device that asks for credentials. A refusal is slowed like a bad login.
 func (s *Service) Provision(ctx context.Context, address netip.Addr, request []byte) ([]byte, error) {
-	response, err := s.platform.Provisioning.Provision(ctx, request)
+	response, err := s.platform.Provisioning.Provision(ctx, trim(request))
 	if errors.Is(err, model.ErrInvalid) || err == nil && provision.Failed(response) {
 		s.refusals.slow(ctx, address)
 	}

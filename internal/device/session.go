@@ -114,5 +114,5 @@ func (s *Session) Claim(ctx context.Context, request []byte) error {
 	if err := s.begin(ctx); err != nil {
 		return err
 	}
-	return s.service.platform.Provisioning.OfferClaim(ctx, s.Device(), request)
+	return s.service.platform.Provisioning.OfferClaim(ctx, s.Device(), trim(request))
 }

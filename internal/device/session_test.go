@@ -3,6 +3,7 @@ package device_test
 import (
 	"context"
 	"errors"
+	"net/netip"
 	"strings"
 	"testing"
 	"time"
@@ -180,4 +181,20 @@ func FuzzBodies(f *testing.F) {
 			}
 		}
 	})
+}
+
+// Firmware in C often sends a string's terminator along.
+func TestBodiesMayEndInNUL(t *testing.T) {
+	s := newSite(t)
+	id, pump := s.add("pump", "{}").ID, s.connect("pump")
+	must(0, pump.Claim(t.Context(), []byte(`{"secretKey":"s"}`+"\x00")))
+	s.equal(s.column("SELECT device_id FROM claim_offer"), id)
+	s.equal(must(s.devices.Provision(t.Context(), netip.Addr{}, []byte(`{"provisionDeviceKey":"k","provisionDeviceSecret":"s"}`+"\x00"))),
+		`{"errorMsg":"Provision data was not found!","status":"NOT_FOUND"}`)
+
+	pump.ListenForCalls(true)
+	outcome := s.call(id, "set")
+	pump.gets(`call {"method":"set","params":{"to":"<1>"}}`)
+	must(0, pump.Reply(t.Context(), 1, []byte(`{"ok":1}`+"\x00")))
+	s.equal(<-outcome, `{"ok":1} <nil>`)
 }
