@@ -76,8 +76,8 @@ func (in *Input) Skip(n int) error {
 	return nil
 }
 
-// PeekVarint decodes the variable byte integer at an offset, and gives the offset of its end.
-func (in *Input) PeekVarint(offset int) (value, end int, err error) {
+// peekVarint decodes the variable byte integer at an offset, and gives the offset of its end.
+func (in *Input) peekVarint(offset int) (value, end int, err error) {
 	for end = offset + 1; end <= offset+maxVarintBytes; end++ {
 		data, err := in.peek(end)
 		if err != nil {

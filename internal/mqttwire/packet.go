@@ -8,7 +8,7 @@ import (
 
 // ReadFixedHeader reads the start of the next packet.
 func (in *Input) ReadFixedHeader() (packets.FixedHeader, error) {
-	remaining, headerBytes, err := in.PeekVarint(1)
+	remaining, headerBytes, err := in.peekVarint(1)
 	if err != nil {
 		return packets.FixedHeader{}, err
 	}
@@ -75,7 +75,7 @@ func (b *packetBody) skipProperties() error {
 	if b.left == 0 {
 		return packets.ErrMalformedProperties
 	}
-	size, sizeBytes, err := b.in.PeekVarint(0)
+	size, sizeBytes, err := b.in.peekVarint(0)
 	if err != nil {
 		return err
 	}

@@ -6,9 +6,6 @@ import (
 	"time"
 )
 
-// Never is the wait for more than a rate allows at once.
-const Never = time.Duration(math.MaxInt64)
-
 // Limiter is a token bucket for each band of a rate. Unlike those of
 // golang.org/x/time/rate, they can lend more than they hold and take a loan back.
 // It is safe for concurrent use. A nil one allows everything.
@@ -38,21 +35,15 @@ func (l *Limiter) Capacity() int {
 	return capacity
 }
 
-// Allow takes n if it can do so now.
-func (l *Limiter) Allow(n int) bool { return l.Take(n) == 0 }
-
-// Take takes n and gives 0, or takes nothing and tells how long to wait before
-// asking again. That is Never if n is larger than a count of the rate.
-func (l *Limiter) Take(n int) (wait time.Duration) {
-	if n > l.Capacity() {
-		return Never
-	}
+// Allow takes n if it can do so now, and else nothing.
+func (l *Limiter) Allow(n int) bool {
+	allowed := n <= l.Capacity()
 	l.update(func() {
-		if wait = l.untilRoom(n); wait == 0 {
+		if allowed = allowed && l.untilRoom(n) == 0; allowed {
 			l.use(n)
 		}
 	})
-	return wait
+	return allowed
 }
 
 // Delay takes nothing, and tells how long it is until each bucket holds n or is full.

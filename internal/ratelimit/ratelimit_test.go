@@ -27,14 +27,15 @@ func TestEveryBandHoldsAndARefusalTakesNothing(t *testing.T) {
 		for i, step := range []struct {
 			n    int
 			wait time.Duration
-		}{{10, 0}, {5, 500 * time.Millisecond}, {5, 0}, {3, 2500 * time.Millisecond}, {3, 0}, {11, Never}} {
-			wait := l.Take(step.n)
-			if (wait - step.wait).Abs() > time.Microsecond {
-				t.Fatalf("step %d: Take(%d) = %s, want %s", i, step.n, wait, step.wait)
+		}{{10, 0}, {5, 500 * time.Millisecond}, {5, 0}, {3, 2500 * time.Millisecond}, {3, 0}} {
+			wait := l.Delay(step.n)
+			if allowed := l.Allow(step.n); (wait-step.wait).Abs() > time.Microsecond || allowed != (step.wait == 0) {
+				t.Fatalf("step %d: Delay(%d) = %s and Allow = %t, want a wait of %s", i, step.n, wait, allowed, step.wait)
 			}
-			if wait != Never {
-				time.Sleep(wait)
-			}
+			time.Sleep(wait)
+		}
+		if time.Sleep(time.Minute); l.Allow(11) || !l.Full() {
+			t.Error("more than a band's count was taken")
 		}
 	})
 }
