@@ -30,7 +30,7 @@ func (s Subject) Calls(ctx context.Context, devices, rate, calls int) (Figures, 
 
 	roundTrip := timing{"Two-way RPC round trip", func() question { return echoQuestion(responder) }, 99, 20}
 	figures, err := s.duringIngest(ctx, Options{Devices: devices, InFlight: DefaultInFlight, Rate: rate}, reporting,
-		func(ctx context.Context) (Figures, error) { return s.ask(ctx, roundTrip, calls) })
+		func(ctx context.Context) (Figures, error) { return s.ask(ctx, calls, roundTrip) })
 	if err != nil {
 		return nil, cmp.Or(context.Cause(ctx), err)
 	}

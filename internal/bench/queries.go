@@ -44,15 +44,8 @@ func (s Subject) Queries(ctx context.Context, sizes QuerySizes) (Figures, error)
 	for _, d := range devices.devices {
 		d.steady = true
 	}
-	asking, err := s.duringIngest(ctx, options, devices, func(ctx context.Context) (all Figures, err error) {
-		for _, kind := range data.timings() {
-			figures, err := s.ask(ctx, kind, sizes.Calls)
-			if err != nil {
-				return nil, err
-			}
-			all = append(all, figures...)
-		}
-		return all, nil
+	asking, err := s.duringIngest(ctx, options, devices, func(ctx context.Context) (Figures, error) {
+		return s.ask(ctx, sizes.Calls, data.timings()...)
 	})
 	return append(filling, asking...), err
 }

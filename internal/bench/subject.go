@@ -76,27 +76,35 @@ type timing struct {
 	targetMs   float64
 }
 
-// ask times the first call by itself, and then count more, one at a time.
-func (s Subject) ask(ctx context.Context, kind timing, count int) (Figures, error) {
-	s.say("timing: %s", kind.name)
-	var first time.Duration
-	var later histogram
+// ask times count calls of each kind after a first one. The kinds take turns, so
+// that each meets all that the server does during the run, and not one moment of it.
+func (s Subject) ask(ctx context.Context, count int, kinds ...timing) (figures Figures, _ error) {
+	s.say("timing %d calls", len(kinds)*count)
+	first, later := make([]time.Duration, len(kinds)), make([]histogram, len(kinds))
 	for call := range count + 1 {
-		took, err := s.askOnce(ctx, kind.next())
-		if err != nil {
-			return nil, fmt.Errorf("%s: %w", kind.name, err)
-		}
-		if call == 0 {
-			first = took
-		} else {
-			later.record(took)
+		for i, kind := range kinds {
+			switch took, err := s.askOnce(ctx, kind.next()); {
+			case err != nil:
+				return nil, fmt.Errorf("%s: %w", kind.name, err)
+			case call == 0:
+				first[i] = took
+			default:
+				later[i].record(took)
+			}
 		}
 	}
+	for i, kind := range kinds {
+		figures = append(figures, kind.figures(first[i], &later[i])...)
+	}
+	return figures, nil
+}
+
+func (kind timing) figures(first time.Duration, later *histogram) Figures {
 	return Figures{
 		{Name: kind.name + ", first call", Value: milliseconds(first), Unit: "ms"},
 		{Name: kind.name + ", p50", Value: later.quantileMs(0.5), Unit: "ms"},
 		{Name: fmt.Sprintf("%s, p%.0f", kind.name, kind.percentile), Value: later.quantileMs(kind.percentile / 100), Unit: "ms", AtMost: kind.targetMs},
-	}, nil
+	}
 }
 
 // askOnce times a call until the last byte of its answer.
