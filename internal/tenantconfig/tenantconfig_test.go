@@ -16,7 +16,7 @@ import (
 	"github.com/millrace/millrace/internal/fieldbus"
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/platform/platformtest"
-	. "github.com/millrace/millrace/internal/tenantconfig"
+	"github.com/millrace/millrace/internal/tenantconfig"
 )
 
 func must[T any](value T, err error) T {
@@ -27,7 +27,7 @@ func must[T any](value T, err error) T {
 }
 
 type site struct {
-	Service
+	tenantconfig.Service
 	t     *testing.T
 	admin auth.Caller
 }
@@ -36,12 +36,12 @@ func newSite(t *testing.T) site {
 	stores := platformtest.Foundation(t)
 	p := platformtest.Open(t, stores)
 	actions := must(action.Open(t.Context(), stores.DB, must(fieldbus.New(nil))))
-	return site{Service{DB: stores.DB, Entities: p.Entities, Actions: actions}, t, auth.Internal(must(p.Entities.CreateTenant(t.Context(), "Quarry")))}
+	return site{tenantconfig.Service{DB: stores.DB, Entities: p.Entities, Actions: actions}, t, auth.Internal(must(p.Entities.CreateTenant(t.Context(), "Quarry")))}
 }
 
-func (s site) export() Files { return must(s.Export(s.t.Context(), s.admin)) }
+func (s site) export() tenantconfig.Files { return must(s.Export(s.t.Context(), s.admin)) }
 
-func (s site) apply(files Files, options Options, want ...string) []Difference {
+func (s site) apply(files tenantconfig.Files, options tenantconfig.Options, want ...string) []tenantconfig.Difference {
 	s.t.Helper()
 	differences, err := s.Apply(s.t.Context(), s.admin, files, options)
 	var got []string
@@ -81,7 +81,7 @@ func TestFilesCarryATenantToAnotherInstallationWithoutItsSecrets(t *testing.T) {
 		t.Fatalf("the files are\n%s", all)
 	}
 	other := newSite(t)
-	other.apply(files, Options{},
+	other.apply(files, tenantconfig.Options{},
 		"CREATED dashboards/con_.yaml", "CREATED dashboards/kilns-hall-2.yaml", "CREATED dashboards/twin.yaml", "CREATED dashboards/twin_002.yaml",
 		"UPDATED device-profiles/default.yaml", "CREATED device-profiles/kiln.yaml", "CREATED actions/stop.yaml")
 	if diff := cmp.Diff(files, other.export()); diff != "" {
@@ -92,7 +92,7 @@ func TestFilesCarryATenantToAnotherInstallationWithoutItsSecrets(t *testing.T) {
 		other.Entities.Directory.Profile(kiln.ID).Pipeline.PointMember != "metre" {
 		t.Errorf("the profile is %+v", kiln)
 	}
-	other.apply(files, Options{Prune: true})
+	other.apply(files, tenantconfig.Options{Prune: true})
 	if again := other.profile("Kiln"); again.Version != kiln.Version {
 		t.Errorf("applying the same files raised the version from %d to %d", kiln.Version, again.Version)
 	}
@@ -102,11 +102,11 @@ func TestADryRunShowsTheDifferenceAndAnEditKeepsTheSecret(t *testing.T) {
 	s := newFurnishedSite(t)
 	before, files := s.export(), s.export()
 	files["device-profiles/kiln.yaml"] = strings.NewReplacer("Overheat", "Too hot", "metre", "m").Replace(files["device-profiles/kiln.yaml"])
-	diff := s.apply(files, Options{DryRun: true}, "UPDATED device-profiles/kiln.yaml")[0].Diff
+	diff := s.apply(files, tenantconfig.Options{DryRun: true}, "UPDATED device-profiles/kiln.yaml")[0].Diff
 	if !strings.Contains(diff, "-    - alarmType: Overheat\n+    - alarmType: Too hot\n") || !maps.Equal(s.export(), before) {
 		t.Fatalf("the dry run changed something, or shows\n%s", diff)
 	}
-	s.apply(files, Options{}, "UPDATED device-profiles/kiln.yaml")
+	s.apply(files, tenantconfig.Options{}, "UPDATED device-profiles/kiln.yaml")
 	if kiln := s.profile("Kiln"); !strings.Contains(string(kiln.ProfileData), `"s3cret"`) || *kiln.ProvisionDeviceKey != "s3cret-key" || !maps.Equal(s.export(), files) {
 		t.Errorf("the profile is %+v", kiln)
 	}
@@ -117,8 +117,8 @@ func TestWhatHasNoFileIsKeptUnlessPruned(t *testing.T) {
 	files := s.export()
 	files["dashboards/twin_002.yaml"] += "mobileHide: true\n"
 	delete(files, "dashboards/twin.yaml")
-	s.apply(files, Options{}, "UNLISTED dashboards/twin.yaml", "UPDATED dashboards/twin_002.yaml")
-	s.apply(files, Options{Prune: true}, "DELETED dashboards/twin.yaml")
+	s.apply(files, tenantconfig.Options{}, "UNLISTED dashboards/twin.yaml", "UPDATED dashboards/twin_002.yaml")
+	s.apply(files, tenantconfig.Options{Prune: true}, "DELETED dashboards/twin.yaml")
 	if left := s.export(); !strings.Contains(left["dashboards/twin.yaml"], "mobileHide") || left["dashboards/twin_002.yaml"] != "" {
 		t.Errorf("left are %v", left)
 	}
@@ -135,8 +135,8 @@ func TestABadFileIsNamedAndNothingIsApplied(t *testing.T) {
 		{"asset-profiles/x.yaml", "name: [", "line 1"},
 		{"profiles/x.yaml", "name: x", "device-profiles"},
 	} {
-		for _, options := range []Options{{}, {DryRun: true}} {
-			_, err := s.Apply(t.Context(), s.admin, Files{"dashboards/new.yaml": "title: New", bad.path: bad.text}, options)
+		for _, options := range []tenantconfig.Options{{}, {DryRun: true}} {
+			_, err := s.Apply(t.Context(), s.admin, tenantconfig.Files{"dashboards/new.yaml": "title: New", bad.path: bad.text}, options)
 			if !errors.Is(err, model.ErrInvalid) || !strings.HasPrefix(err.Error(), bad.path+": ") || !strings.Contains(err.Error(), bad.message) {
 				t.Errorf("%q gives %v; want %s", bad.text, err, bad.message)
 			}

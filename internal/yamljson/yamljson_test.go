@@ -24,7 +24,7 @@ func TestUnmarshal(t *testing.T) {
 	for text, want := range map[string]string{
 		"\uFEFFname: kiln\r\nextra: [007, 2027-01-02, 1e3, no, ~]\r\n": `kiln ["007","2027-01-02",1e3,"no",null]`,
 		"---\nname: &n kiln\nextra: {again: *n}":                       `kiln {"again":"kiln"}`,
-		"nmae: kiln":                                                   `unknown field "nmae"`,
+		"title: kiln":                                                  `unknown field "title"`,
 		"name: 12":                                                     "name has a number, and needs text: put it in quotes",
 		"name: a\nname: b":                                             `line 2: "name" is given twice`,
 		"name: a\n\textra: 1":                                          "line 2",
