@@ -6,6 +6,7 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"sync"
 	"testing"
 
 	"github.com/millrace/millrace/internal/db"
@@ -25,7 +26,31 @@ func New(t testing.TB) Place {
 	return onSQLite(t)
 }
 
-func onSQLite(t testing.TB) Place { return Place(filepath.Join(t.TempDir(), "millrace.db")) }
+// onSQLite copies a file that is migrated once, as migrating takes most tests longer than all else.
+func onSQLite(t testing.TB) Place {
+	path := filepath.Join(t.TempDir(), "millrace.db")
+	template, err := sqliteTemplate()
+	check(t, err)
+	check(t, os.WriteFile(path, template, 0o600))
+	return Place(path)
+}
+
+var sqliteTemplate = sync.OnceValues(func() ([]byte, error) {
+	dir, err := os.MkdirTemp("", "millrace-template")
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = os.RemoveAll(dir) }()
+	path := filepath.Join(dir, "millrace.db")
+	database, err := sqlite.Open(context.Background(), path)
+	if err == nil {
+		err = database.Close()
+	}
+	if err != nil {
+		return nil, err
+	}
+	return os.ReadFile(path)
+})
 
 // Connect opens the database as a process of its own would. The caller closes it.
 func (p Place) Connect(ctx context.Context) (db.DB, error) {
