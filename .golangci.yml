@@ -144,7 +144,7 @@ linters:
             - pkg: github.com/millrace/millrace/internal/yamljson
             - pkg: github.com/millrace/millrace/internal/listen
         types:
-          files: ["${base-path}/internal/report/**", "${base-path}/internal/model/**", "${base-path}/sql/**"]
+          files: ["${base-path}/internal/report/**", "${base-path}/internal/model/**", "${base-path}/internal/durable/**", "${base-path}/sql/**"]
           deny:
             - pkg: github.com/millrace/millrace/cmd
             - pkg: github.com/millrace/millrace/internal/app
