@@ -94,6 +94,9 @@ func download(ctx context.Context, command *cli.Command, query url.Values) error
 
 // writeWhole gives a file its name only once it is complete. Only its owner may read it, as it may hold tokens.
 func writeWhole(path string, write func(io.Writer) error) error {
+	if ending := strings.ToLower(filepath.Ext(path)); slices.Contains([]string{".xlsx", ".xls", ".ods"}, ending) {
+		return fmt.Errorf("%s files are not written: end the name in .csv, which spreadsheets open", ending)
+	}
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return fmt.Errorf("%s is not a regular file: name one, or leave out --output", path)
 	}

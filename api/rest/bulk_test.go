@@ -168,3 +168,14 @@ func TestFaultsInHistory(t *testing.T) {
 	f.admin.send(upload, head+"pump,1769866200,1,2\n").want(200, `"points":2`)
 	f.admin.send(upload, "DEVICE,TIME,A\npump,1769866200,1\n").want(200, `\"A\" is a new key beside \"a\"`)
 }
+
+func TestAFileMeantForAnotherImportIsRefused(t *testing.T) {
+	f := newFixture(t)
+	f.run([]exchange{
+		{f.admin, "POST /api/import/assets", "name,accessToken\nhall,s3cret", 400, `\"accessToken\" holds the credentials of devices: remove it, or name it \"server:accessToken\"`},
+		{f.admin, "POST /api/import/devices", "device,Time,rpm\npump,2026-01-31 14:30,5", 400, "import telemetry"},
+		{f.admin, "POST /api/import/devices", "name,server:time,type\na,noon,Default\nb,noon,Default", 200, `the types \"default\" and \"Default\" are two profiles`},
+		{f.admin, "GET /api/export/devices?type=pmup", "", 404, "pmup"},
+		{f.admin, "GET /api/export/telemetry?type=pmup", "", 404, "pmup"},
+	})
+}

@@ -130,7 +130,7 @@ func (s *server) uploadOTA(c *gin.Context, id uuid.UUID) error {
 	}
 	ctx := c.Request.Context()
 	saved, err := s.Entities.UploadOTA(ctx, callerOf(ctx), id, entity.OTAUpload{
-		Name: cmp.Or(file.FileName(), "file"), ContentType: cmp.Or(file.Header.Get("Content-Type"), binaryType), Content: file, Checksum: form.checksum,
+		Name: file.FileName(), ContentType: cmp.Or(file.Header.Get("Content-Type"), binaryType), Content: file, Checksum: form.checksum,
 	})
 	if err == nil {
 		c.Header("Content-Type", jsonType)
@@ -154,6 +154,8 @@ func (f otaForm) nextFile() (*multipart.Part, error) {
 			return nil, nil
 		case err != nil:
 			return nil, errors.Join(model.Invalidf("The multipart form is malformed or cut short"), err)
+		case part.FormName() == "file" && part.FileName() == "":
+			return nil, model.Invalidf("file is a text field, not a file: with curl, write -F file=@NAME")
 		case part.FormName() == "file":
 			return part, nil
 		}

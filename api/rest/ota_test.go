@@ -48,6 +48,12 @@ func (c client) uploadOTA(target string, parts ...string) response {
 	return c.postForm(target, body, contentType)
 }
 
+func TestAFileNameIsNotTakenForTheFile(t *testing.T) {
+	f := newFixture(t)
+	form := "--b\r\nContent-Disposition: form-data; name=file\r\n\r\npump.bin\r\n--b--\r\n"
+	f.admin.postForm(f.create("otaPackage", f.packageJSON("pump", ""))+"?checksumAlgorithm=MD5", []byte(form), "multipart/form-data; boundary=b").want(400, "file=@NAME")
+}
+
 func TestOTAChecksums(t *testing.T) {
 	f := newFixture(t)
 	for algorithm, want := range map[string]string{

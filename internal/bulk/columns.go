@@ -77,6 +77,9 @@ func (s *Service) columnsByHeader(entityType string, header []string, options Op
 		if name == "" || columns[i].Type != "" {
 			continue
 		}
+		if err := checkBelongs(name); err != nil {
+			return nil, err
+		}
 		columns[i] = Column{columnServer, name, asText[i]}
 		if prefix, key, found := strings.Cut(name, ":"); found && keyPrefixes[strings.ToLower(prefix)] != "" {
 			columns[i] = Column{keyPrefixes[strings.ToLower(prefix)], strings.TrimSpace(key), asText[i]}
@@ -86,6 +89,21 @@ func (s *Service) columnsByHeader(entityType string, header []string, options Op
 		}
 	}
 	return columns, nil
+}
+
+// checkBelongs keeps the columns of a file that was meant for another import from becoming attributes.
+func checkBelongs(header string) error {
+	only := []string{header}
+	const otherwise = `: remove it, or name it "server:%.60[1]s" to make it an attribute`
+	if (sheet.Names{"time", "timestamp", "ts", "date time"}).In(only) >= 0 {
+		return model.Invalidf("column %.60q belongs to history, which import telemetry takes"+otherwise, header)
+	}
+	for _, secret := range []string{columnToken, columnCertificate, columnMQTTPassword} {
+		if fieldHeaders(auth.TypeDevice)[secret].In(only) >= 0 {
+			return model.Invalidf("column %.60q holds the credentials of devices"+otherwise, header)
+		}
+	}
+	return nil
 }
 
 // checkColumns judges the mapping of ThingsBoard's request.

@@ -15,10 +15,14 @@ const tokenColumn = "(SELECT credentials_id FROM device_credentials WHERE device
 
 // ExportDevices lists the devices of one type, or all, with their access tokens, as ImportEntities reads them.
 func (s *Service) ExportDevices(ctx context.Context, caller auth.Caller, deviceType string, decimalComma bool) (Export, error) {
+	selection := Selection{EntityType: auth.TypeDevice, Type: deviceType}
+	if err := s.checkType(ctx, caller, selection); err != nil {
+		return Export{}, err
+	}
 	if err := s.record(ctx, caller.Did(audit.CredentialsRead, tenantOf(caller), map[string]string{"exportedDevices": deviceType})); err != nil {
 		return Export{}, err
 	}
-	devices := s.byName(ctx, caller, Selection{EntityType: auth.TypeDevice, Type: deviceType}, "type", "label", "additional_info", tokenColumn)
+	devices := s.byName(ctx, caller, selection, "type", "label", "additional_info", tokenColumn)
 	return Export{FileName: "devices.csv", ContentType: formats["csv"].contentType, Write: func(out io.Writer) error {
 		table, err := sheet.NewWriter(out, decimalComma, "name", "type", "label", "description", "isGateway", "accessToken")
 		if err != nil {

@@ -80,6 +80,8 @@ type entityImporter struct {
 	columns        []Column
 	update, dryRun bool
 
+	// types has the names of profiles by their folded form.
+	types  map[string]string
 	cells  cellReader
 	drafts []*draft
 	result Result
@@ -98,8 +100,31 @@ func (e *entityImporter) run(table *sheet.Reader) (Result, error) {
 		return Result{}, err
 	}
 	e.cells = cellReader{}
-	err := e.result.importRows(table, e)
+	err := e.loadTypes()
+	if err == nil {
+		err = e.result.importRows(table, e)
+	}
 	return e.result, err
+}
+
+func (e *entityImporter) loadTypes() error {
+	profiles, err := e.service.profiles(e.ctx, e.caller, e.entityType)
+	e.types = map[string]string{}
+	for _, profile := range profiles {
+		e.types[model.FoldCode(profile.Name)] = profile.Name
+	}
+	return err
+}
+
+// noteTwinType tells, once, of a type that makes a second profile without the rules of the first.
+func (e *entityImporter) noteTwinType(d *draft) {
+	name := d.fields[columnType]
+	if twin, known := e.types[model.FoldCode(name)]; !known {
+		e.types[model.FoldCode(name)] = name
+	} else if twin != name && twin != "" {
+		e.result.note(d.line, "the types %q and %q are two profiles, each with its own rules", twin, name)
+		e.types[model.FoldCode(name)] = ""
+	}
 }
 
 func (e *entityImporter) add(row sheet.Row) error {
@@ -111,6 +136,7 @@ func (e *entityImporter) add(row sheet.Row) error {
 		fields := fmt.Sprintf("%q type=%q label=%q", d.fields[columnName], d.fields[columnType], d.fields[columnLabel])
 		e.result.preview(d.line, fields, slices.Concat(d.values[columnServer], d.values[columnShared], d.values[columnTimeseries]))
 	}
+	e.noteTwinType(d)
 	e.drafts = append(e.drafts, d)
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"iter"
+	"slices"
 	"strings"
 
 	"github.com/google/uuid"
@@ -81,7 +82,7 @@ func (s *Service) selected(ctx context.Context, caller auth.Caller, selection Se
 	case namedTables[selection.EntityType] == "" && (all || len(selection.Names) > 0):
 		return nil, model.Invalidf("entityType %.40q needs entityId: only DEVICE, ASSET and ENTITY_VIEW are found by name or as a whole", selection.EntityType)
 	case all:
-		return s.readable(ctx, caller, selection), nil
+		return s.readable(ctx, caller, selection), s.checkType(ctx, caller, selection)
 	case selection.Type != "":
 		return nil, model.Invalidf("type cannot be combined with names or ids: leave out one of them")
 	}
@@ -95,6 +96,26 @@ func (s *Service) selected(ctx context.Context, caller auth.Caller, selection Se
 			seen[subject.ID] = true
 		}
 	}, err
+}
+
+// profiles lists those of devices, or else of assets.
+func (s *Service) profiles(ctx context.Context, caller auth.Caller, entityType string) ([]auth.Subject, error) {
+	if entityType == auth.TypeDevice {
+		return s.sources.Entities.Profiles.Names(ctx, caller, false)
+	}
+	return s.sources.Entities.AssetProfiles.Names(ctx, caller, false)
+}
+
+// checkType keeps a misspelt type from giving an empty file.
+func (s *Service) checkType(ctx context.Context, caller auth.Caller, selection Selection) error {
+	if selection.Type == "" || selection.EntityType == auth.TypeEntityView {
+		return nil
+	}
+	profiles, err := s.profiles(ctx, caller, selection.EntityType)
+	if err == nil && !slices.ContainsFunc(profiles, func(profile auth.Subject) bool { return profile.Name == selection.Type }) {
+		return model.NotFoundf("type %.60q is the name of no profile", selection.Type)
+	}
+	return err
 }
 
 func (s *Service) listed(ctx context.Context, caller auth.Caller, selection Selection) (subjects []auth.Subject, _ error) {

@@ -159,6 +159,8 @@ func countedTime(text string, number float64, zone *time.Location) (time.Time, e
 	switch {
 	case strings.ContainsAny(text, "eE"):
 		return time.Time{}, errors.New("has lost digits in a spreadsheet: format the column as a number without decimals, and save again")
+	case isCompactDate(whole):
+		return time.Time{}, errors.New("may be a date or a Unix time: write it like 2026-01-31 14:30")
 	case number >= earliestUnix:
 		return unixTime(whole, fraction)
 	case number < day1970 || number >= day2100:
@@ -169,6 +171,17 @@ func countedTime(text string, number float64, zone *time.Location) (time.Time, e
 		precision = time.Second
 	}
 	return inZone(time.UnixMilli(int64(math.Round((number-day1970)*86_400_000))).Round(precision), zone)
+}
+
+// isCompactDate knows 202601311430 and 2026013114. As Unix times, the first lies in 1976, and the second counts only while it lies ahead.
+func isCompactDate(digits string) bool {
+	const layout = "200601021504"
+	seconds, _ := strconv.ParseInt(digits, 10, 64)
+	if len(digits) != len(layout) && (len(digits) != len(layout)-2 || seconds < time.Now().AddDate(0, 0, 1).Unix()) {
+		return false
+	}
+	date, err := time.Parse(layout[:len(digits)], digits)
+	return err == nil && date.Year() >= 1970 && date.Year() < 2100
 }
 
 // unixTime works on the digits, as a double is too coarse for nanoseconds. Up to

@@ -89,6 +89,8 @@ func TestTimes(t *testing.T) {
 		"2026-02-30;":                           "is no day of the calendar",
 		"1.76987E+12;":                          "has lost digits",
 		"2026-01-31 14:30 CET;":                 "is not a time",
+		"202601311430;":                         "may be a date or a Unix time",
+		"2099013114;":                           "may be a date or a Unix time",
 		"20260131;":                             "is not a time",
 		"14:30;":                                "is not a time",
 		"9999-01-01;":                           "is not between",

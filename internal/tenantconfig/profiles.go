@@ -104,8 +104,8 @@ func describeDeviceProfile(handle *gorm.DB, p *entity.Profile) (deviceProfileFil
 }
 
 func (s Service) saveDeviceProfile(tx *db.Tx, caller auth.Caller, p *entity.Profile, file *deviceProfileFile) (err error) {
-	if secretOf(file.ProfileData) != nil {
-		return model.Invalidf("%s does not belong in a file: remove it, and set it with POST /api/deviceProfile", secretMember)
+	if err := checkProfileData(file.ProfileData); err != nil {
+		return err
 	}
 	secret := secretOf(p.ProfileData)
 	if p.ProvisionDeviceKey == nil && strings.HasSuffix(file.ProvisionType, "_DEVICES") {
@@ -135,6 +135,21 @@ func openProfileData(profileData json.RawMessage) (data, provisioning object) {
 	_ = json.Unmarshal(profileData, &data)
 	_ = json.Unmarshal(data[provisionMember], &provisioning)
 	return data, provisioning
+}
+
+// checkProfileData is stricter than the API, which keeps whatever it is sent: "alarm" for "alarms" would turn every rule off.
+func checkProfileData(profileData json.RawMessage) error {
+	known := []string{"alarms", "configuration", provisionMember, "transportConfiguration"}
+	data, _ := openProfileData(profileData)
+	for _, name := range slices.Sorted(maps.Keys(data)) {
+		if !slices.Contains(known, name) {
+			return model.Invalidf("profileData.%.64s is not one of %s", name, strings.Join(known, ", "))
+		}
+	}
+	if secretOf(profileData) != nil {
+		return model.Invalidf("%s does not belong in a file: remove it, and set it with POST /api/deviceProfile", secretMember)
+	}
+	return nil
 }
 
 func secretOf(profileData json.RawMessage) json.RawMessage {

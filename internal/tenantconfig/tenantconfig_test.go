@@ -132,6 +132,7 @@ func TestABadFileIsNamedAndNothingIsApplied(t *testing.T) {
 		{"device-profiles/x.yaml", "name: x\npipeline: {limitMS2: 5}", `unknown field "limitMS2"`},
 		{"device-profiles/x.yaml", "name: x\ndefaultDashboard: Twin", "there are 2"},
 		{"device-profiles/x.yaml", "name: x\nprofileData: {provisionConfiguration: {provisionDeviceSecret: s}}", "does not belong in a file"},
+		{"device-profiles/x.yaml", "name: x\nprofileData: {alarm: []}", "profileData.alarm is not one of alarms"},
 		{"asset-profiles/x.yaml", "name: [", "line 1"},
 		{"profiles/x.yaml", "name: x", "device-profiles"},
 	} {

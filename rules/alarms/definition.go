@@ -17,8 +17,6 @@ type definition struct {
 	CreateRules map[model.Severity]*ruleDefinition `json:"createRules"`
 	ClearRule   *ruleDefinition                    `json:"clearRule"`
 	model.Propagation
-	// ClearRules is an easy slip beside createRules, and would leave the alarm on for ever.
-	ClearRules json.RawMessage `json:"clearRules"`
 }
 
 type ruleDefinition struct {

@@ -77,6 +77,12 @@ type rule struct {
 
 // Check refuses rules that cannot work, naming the field.
 func Check(profileAlarms json.RawMessage) error {
+	var document any
+	if json.Unmarshal(profileAlarms, &document) == nil {
+		if err := checkSpelling(document, "profileData.alarms"); err != nil {
+			return err
+		}
+	}
 	_, err := compile(profileAlarms)
 	return err
 }
@@ -104,8 +110,6 @@ func (set *ruleSet) add(d *definition, path string) error {
 		return model.Invalidf("%s.alarmType must be text of 1 to %d characters", path, maxTypeLength)
 	case slices.ContainsFunc(set.alarms, func(a *alarmRules) bool { return a.alarmType == d.AlarmType }):
 		return model.Invalidf("%s.alarmType: %q is defined twice", path, d.AlarmType)
-	case d.ClearRules != nil:
-		return model.Invalidf("%s.clearRules is not a member: there is one clearRule", path)
 	case len(d.CreateRules) == 0:
 		return model.Invalidf("%s.createRules is empty, so the alarm could never be raised", path)
 	}
