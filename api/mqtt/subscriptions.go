@@ -9,7 +9,7 @@ import (
 	"github.com/millrace/millrace/internal/topic"
 )
 
-// maxSubscriptions is more than all known filters. Only a profile's own filter, with wildcards, can lead to it.
+// maxSubscriptions is more than all known filters. Only single answers, or a profile's own filter with wildcards, can lead to it.
 const maxSubscriptions = 32
 
 // A feed is what a subscription starts.
@@ -96,6 +96,12 @@ func (c *connection) allowed(filter string) (subscription, bool) {
 func subscriptionTo(filter string) (_ subscription, known bool) {
 	if i := knownFilters.index(filter); i >= 0 {
 		return knownFilters[i], true
+	}
+	// A client such as mosquitto_rr names the one answer that it waits for.
+	for _, one := range knownFilters {
+		if _, isAnswer := numbersOf(one.filter, filter); isAnswer && one.feed == noFeed {
+			return subscription{filter: strings.Clone(filter)}, true
+		}
 	}
 	return subscription{filter: strings.Clone(filter), feed: ownAttributeFeed}, false
 }

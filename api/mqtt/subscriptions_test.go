@@ -11,8 +11,9 @@ func TestOnlyKnownFiltersAreGranted(t *testing.T) {
 		c := overTCP(t).login(version, "pump")
 		no := map[bool]byte{false: 0x80, true: 0x8F}[version == v5]
 		c.send(subscribePacket(version, 2,
-			"v1/devices/me/attributes", "#", "$SYS/#", "$share/g/v1/gateway/rpc", telemetry, "v2/fw/response/+", "v2/a/p", "v2/fw/error"))
-		c.expect(frame(packets.Suback<<4, number(1), noProperties(version), []byte{1, no, no, no, no, no, no, 1}))
+			"v1/devices/me/attributes", "#", "$SYS/#", "$share/g/v1/gateway/rpc", telemetry, "v2/fw/response/+", "v2/a/p", "v2/fw/error",
+			"v1/devices/me/attributes/response/1", "v1/devices/me/rpc/request/1"))
+		c.expect(frame(packets.Suback<<4, number(1), noProperties(version), []byte{1, no, no, no, no, no, no, 1, 1, no}))
 		c.expectNothing()
 	})
 }

@@ -4,8 +4,11 @@ import (
 	"context"
 	"crypto/x509"
 	"errors"
+	"log/slog"
 	"net/netip"
 	"time"
+
+	"golang.org/x/time/rate"
 
 	"github.com/millrace/millrace/internal/model"
 	"github.com/millrace/millrace/internal/provision"
@@ -20,6 +23,9 @@ var (
 	ErrTooManyConnections = errors.New("device has too many connections")
 	ErrWrongTransport     = errors.New("the device's profile is for another transport")
 )
+
+// Strangers must not flood the log. What they sent stays out of it, as it may be a token with one letter wrong.
+var logRefusal = rate.Sometimes{First: 10, Interval: 10 * time.Second}
 
 // Login is what an MQTT client says of itself.
 type Login struct {
@@ -56,6 +62,9 @@ func (s *Service) authenticate(ctx context.Context, login *Login) (device *model
 		}
 	}
 	if device == nil {
+		logRefusal.Do(func() {
+			slog.Warn("a device's login was refused", "address", login.Address, "reason", ErrBadCredentials)
+		})
 		s.refusals.slow(ctx, login.Address)
 		return nil, ErrBadCredentials
 	}
