@@ -37,7 +37,7 @@ type Holder interface {
 
 // Listener is a stage that also takes the events of its lane's entities. It misses those that come while it is off.
 type Listener interface {
-	// Hear adds what the events cause to the batch, which has no reports. After an error it is given them again.
+	// Hear adds what the events cause to the batch, which has no reports but the stand-ins that it adds. After an error it is given them again.
 	Hear(ctx context.Context, batch *Batch, events []event.Event) error
 }
 

@@ -35,7 +35,7 @@ func (s Dispatch) Run(_ context.Context, batch *Batch) error {
 }
 
 func (s Dispatch) commandsOf(r *report.Report, replayed bool) (commands []outbox.Command) {
-	cause := action.Cause{Trace: r.Raw.Trace, Device: r.Device, Sender: r.Raw.Sender, Pace: r.Profile.Pipeline.Limit(), Readings: r.Readings, Requested: replayed}
+	cause := action.Cause{Trace: r.Raw.Trace, Device: r.Device, Sender: r.Raw.Sender, Pace: r.Profile.Pipeline.Limit(), Readings: r.Readings, Requested: replayed, Untraced: r.StandIn}
 	for _, event := range r.Events {
 		made, problems := s.Actions.Commands(event, cause)
 		for i := range made {

@@ -46,7 +46,8 @@ func TestAValueGoesBackOnlyIfTheStoreDid(t *testing.T) {
 
 func TestNothingFallsBetweenFirstValuesAndChanges(t *testing.T) {
 	const writes, readers = 600, 12
-	f := newFixture(t)
+	// The clients answer no ping until their turn to be read.
+	f := newFixture(t, func(timing *timing) { timing.patience = time.Hour })
 	f.save(f.pump, "count", noon, model.Int(0))
 	var writer sync.WaitGroup
 	defer writer.Wait()

@@ -23,6 +23,8 @@ type Cause struct {
 	Readings []model.Reading
 	// Requested has the lifetime of commands count from now: someone has asked for them.
 	Requested bool
+	// Untraced marks a cause that is no report. Its commands take the trace of their alarm, if that has one.
+	Untraced bool
 }
 
 // Commands makes the commands that follow an event, oldest action first. It
@@ -48,7 +50,7 @@ func (c *compiled) command(f *facts) outbox.Command {
 		arrived = time.Now().UnixMilli()
 	}
 	command := outbox.Command{
-		TenantID: c.TenantID, DeviceID: f.Device.ID, TraceID: f.Trace.String(), Name: c.Name,
+		TenantID: c.TenantID, DeviceID: f.Device.ID, TraceID: f.traceID(), Name: c.Name,
 		UnsafeToRepeat: c.UnsafeToRepeat, Pace: f.Pace,
 		CreatedTime: arrived, ExpirationTime: arrived + c.LifetimeMs,
 	}
@@ -62,6 +64,13 @@ func (c *compiled) command(f *facts) outbox.Command {
 		command.Fail(err)
 	}
 	return command
+}
+
+func (f *facts) traceID() string {
+	if f.Untraced {
+		return f.Alarm.TraceID
+	}
+	return f.Trace.String()
 }
 
 // Senders gives the outbox a sender for each kind of command that actions make.

@@ -25,7 +25,7 @@ var placeholders = map[string]func(*facts) string{
 	"deviceName": func(f *facts) string { return f.Device.Name },
 	"alarmType":  func(f *facts) string { return f.Alarm.Type },
 	"severity":   func(f *facts) string { return string(f.Alarm.Severity) },
-	"traceId":    func(f *facts) string { return f.Trace.String() },
+	"traceId":    (*facts).traceID,
 	"alarmId":    func(f *facts) string { return f.Alarm.ID.String() },
 }
 

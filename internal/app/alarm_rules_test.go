@@ -64,7 +64,7 @@ func TestDurationRunsOutInSilenceAndStartsActions(t *testing.T) {
 	p.Switch(runtime.Dispatch, "disable")
 	kiln.Report(`{"t":20}`)
 	awaitAlarms(p, kiln, "CLEARED_UNACK")
-	p.expectColumn("SELECT name FROM command", "RAISED")
+	p.expectColumn("SELECT name || ' ' || trace_id FROM command", "RAISED "+raised.TraceID)
 }
 
 func TestCountSurvivesARestartAndBeginsAgainAfterAManualClear(t *testing.T) {

@@ -17,22 +17,14 @@ func (a *App) followPeople(tx *db.Tx, change alarm.Change) error {
 	if change.ByRule {
 		return nil
 	}
-	originator, trace := change.Originator, change.Alarm.TraceID
+	originator := change.Originator
 	cause := action.Cause{
 		Device: &model.Device{ID: originator.ID, TenantID: change.Alarm.TenantID, Name: originator.Name},
-		Sender: change.Alarm.SenderID, Requested: true,
-	}
-	if trace != "" {
-		if err := cause.Trace.UnmarshalText([]byte(trace)); err != nil {
-			return err
-		}
+		Sender: change.Alarm.SenderID, Requested: true, Untraced: true,
 	}
 	commands, _ := a.Actions.Commands(change.AlarmEvent, cause) // a failed one says why itself
 	commands = slices.DeleteFunc(commands, func(command outbox.Command) bool {
 		return command.Kind == action.KindRPC && originator.Type != auth.TypeDevice
 	})
-	for i := range commands {
-		commands[i].TraceID = trace
-	}
 	return a.Outbox.Add(tx, commands)
 }

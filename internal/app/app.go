@@ -65,6 +65,7 @@ type Settings struct {
 type App struct {
 	rest.Services
 	settings Settings
+	database db.DB
 	notifier runtime.Notifier
 	brokers  *source.Brokers
 	ready    atomic.Bool
@@ -72,7 +73,7 @@ type App struct {
 
 // Open loads the services. Nothing is taken in before Serve, and the end of ctx is a shutdown.
 func Open(ctx context.Context, stores Stores, settings Settings) (*App, error) {
-	a := &App{settings: settings, notifier: stores.Notifier}
+	a := &App{settings: settings, database: stores.DB, notifier: stores.Notifier}
 	a.Ready = a.ready.Load
 	if err := a.openModel(ctx, stores); err != nil {
 		return nil, err
@@ -108,6 +109,7 @@ func (a *App) openModel(ctx context.Context, stores Stores) (err error) {
 	a.Outbox, err = outbox.Open(ctx, stores.DB, a.Actions.Senders(a), held)
 	if err == nil {
 		a.Outbox.CountWith(action.KindRPC, a.Calls.NextRequestID)
+		a.Outbox.GuardWith(action.KindRPC, a.checkDeviceStayed)
 	}
 	return err
 }

@@ -39,7 +39,7 @@ func (a *App) Serve(ctx context.Context, httpListener, mqttListener net.Listener
 	var workers errgroup.Group
 	workers.Go(func() error { return a.Outbox.Run(working) })
 	for _, run := range []func(context.Context){
-		a.Orchestrator.Run, a.Health.Run, a.Run,
+		a.Orchestrator.Run, a.Health.Run, a.Housekeep,
 		func(ctx context.Context) { a.Control.Run(ctx, a.notifier) },
 		func(ctx context.Context) { a.Traces.Log.Prune(ctx, a.settings.KeepTraces) },
 	} {

@@ -37,7 +37,7 @@ type Update struct {
 	Values []model.Datum
 	// Deleted are keys that no longer have a value.
 	Deleted []string
-	// Alarm is as the change left it, or as it was if AlarmDeleted.
+	// Alarm is as the change left it, or as it was if AlarmDeleted. It is nil if many have changed.
 	Alarm        *model.Alarm
 	AlarmDeleted bool
 }

@@ -122,8 +122,8 @@ func Open(ctx context.Context, f Foundation) (*Platform, error) {
 	return p, nil
 }
 
-// Run does the services' housekeeping until ctx ends.
-func (p *Platform) Run(ctx context.Context) {
+// Housekeep does the services' housekeeping until ctx ends.
+func (p *Platform) Housekeep(ctx context.Context) {
 	var workers sync.WaitGroup
 	for _, run := range []func(context.Context){p.Readings.Run, p.Logbook.Run, p.Entities.ResumeDeletions, p.Calls.Run, p.Activity.Run, p.Updates.Run} {
 		workers.Go(func() { run(ctx) })

@@ -29,6 +29,9 @@ type Report struct {
 	// Set by n6.
 	Events []model.AlarmEvent
 
+	// StandIn marks what takes the place of a report where a timer or an event causes something. It has no trace.
+	StandIn bool
+
 	// Outcome is that of the node now running. It starts as a plain success.
 	Outcome Outcome
 	Trail   *Trail

@@ -91,7 +91,7 @@ func (e *Engine) announce(o occasion, change model.AlarmChange, changed model.Al
 // standIn takes the place of a report where a timer or an event runs a device's
 // rules at a time. The rules are nil if the device is gone, or they cannot work.
 func (e *Engine) standIn(ctx context.Context, id uuid.UUID, at int64) (*report.Report, *ruleSet, error) {
-	r := &report.Report{Device: e.sources.Devices.Device(id)}
+	r := &report.Report{Device: e.sources.Devices.Device(id), StandIn: true}
 	if r.Device != nil {
 		r.Profile = e.sources.Devices.Profile(r.Device.ProfileID)
 	}

@@ -45,7 +45,7 @@ func Open(t testing.TB, foundation platform.Foundation) *platform.Platform {
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		opened.Run(t.Context())
+		opened.Housekeep(t.Context())
 	}()
 	t.Cleanup(func() { <-stopped })
 	return opened
