@@ -32,9 +32,11 @@ func membersOf(t reflect.Type, found map[string][]string) map[string][]string {
 	return found
 }
 
+var separators = strings.NewReplacer("_", "", "-", "", " ", "")
+
 // skeleton is the same for clearRule, clear_rule and clearRules.
 func skeleton(name string) string {
-	return strings.TrimSuffix(strings.NewReplacer("_", "", "-", "", " ", "").Replace(strings.ToLower(name)), "s")
+	return strings.TrimSuffix(separators.Replace(strings.ToLower(name)), "s")
 }
 
 // checkSpelling refuses a member that is nearly one of ours. Unknown members must pass,
