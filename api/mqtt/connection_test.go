@@ -108,7 +108,7 @@ func TestKeepAlive(t *testing.T) {
 }
 
 func TestConnectionThatCannotBeReadIsClosed(t *testing.T) {
-	newPlant(t).onClock(t, func(t *testing.T, f *fixture) {
+	newPlant(t).onClock(t, func(_ *testing.T, f *fixture) {
 		c := f.login(v311, "pump", keepAlive(8))
 		defer f.journal.hold().Finish(nil)
 		for id := 1; id <= maxUnacked+1; id++ {

@@ -54,7 +54,7 @@ type AlarmQueryV2 struct {
 	AssigneeID   uuid.UUID `query:"assigneeId"`
 }
 
-func (q AlarmQueryV2) filter() (alarm.Filter, error) {
+func (q AlarmQueryV2) filter() (alarm.Filter, error) { //nolint:unparam // the first version can fail
 	return alarm.Filter{
 		Statuses: listConstants[string](q.StatusList...), Severities: listConstants[model.Severity](q.SeverityList...),
 		Types: listItems(q.TypeList...), Assignee: q.AssigneeID,
