@@ -18,8 +18,10 @@ import (
 func OlderDatabase(t testing.TB, version int64) (dbtest.Place, *stdsql.DB) {
 	t.Helper()
 	place, driver, dialect, folder := string(dbtest.New(t)), gormsqlite.DriverName, goose.DialectSQLite3, "sqlite"
-	if !filepath.IsAbs(place) {
-		// The database comes migrated, so this takes an empty schema in it.
+	// The database comes migrated, so this takes an empty file beside it, or an empty schema in it.
+	if filepath.IsAbs(place) {
+		place += ".older"
+	} else {
 		address, err := url.Parse(place)
 		check(t, err)
 		parameters := address.Query()
